@@ -1,1 +1,9 @@
-//! The sidecar.
+//! The library behind the `nozzle-sidecar` command. It is not a public API.
+//!
+//! Data flows one way: `input` → `batch` → `queue` → `filter` → `format` → `output`.
+
+pub mod batch;
+pub mod filter;
+pub mod format;
+pub mod settings;
+pub mod wire;

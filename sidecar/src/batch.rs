@@ -1,0 +1,125 @@
+//! Messages as they were received, many to a buffer. The queue stores these bytes unchanged.
+//!
+//! An entry is `length: u32 LE | kind: u8 | label length: u8 | label | bytes`, where `length` counts `bytes`.
+
+const ENTRY_HEADER: usize = 6;
+
+/// A batch this large is handed on: big enough to spread the cost of a system call, small enough to stay in cache.
+const FULL: usize = 128 * 1024;
+
+/// What a message's bytes are. The numbers are part of the queue's format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// Syslog in any dialect, without framing. The label is the sender's address; empty means this machine.
+    Syslog = 1,
+    /// A line of text with no header. The label is its APP-NAME.
+    Line = 2,
+    /// A V1 envelope in protobuf.
+    EnvelopeV1 = 3,
+    /// A V2 envelope in protobuf.
+    EnvelopeV2 = 4,
+}
+
+impl Kind {
+    fn from_byte(byte: u8) -> Option<Self> {
+        [Self::Syslog, Self::Line, Self::EnvelopeV1, Self::EnvelopeV2]
+            .into_iter()
+            .find(|kind| *kind as u8 == byte)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Message<'a> {
+    pub kind: Kind,
+    /// What the source knew that the bytes do not say; see [`Kind`].
+    pub label: &'a [u8],
+    pub bytes: &'a [u8],
+    /// When the sidecar took it, in Unix nanoseconds.
+    pub received: i64,
+}
+
+/// A batch being filled. Sources keep one and reuse its memory.
+#[derive(Debug, Default, Clone)]
+pub struct Batch {
+    entries: Vec<u8>,
+    count: u32,
+    received: i64,
+    /// How many of its messages were cut to the size limit.
+    pub cut: u32,
+}
+
+impl Batch {
+    /// Adds a message. Only the first 255 bytes of `label` are kept.
+    pub fn push(&mut self, kind: Kind, label: &[u8], bytes: &[u8]) {
+        if self.count == 0 {
+            self.received = now();
+        }
+        let label = &label[..label.len().min(usize::from(u8::MAX))];
+        let [a, b, c, d] = (bytes.len() as u32).to_le_bytes();
+        self.entries.extend_from_slice(&[a, b, c, d, kind as u8, label.len() as u8]);
+        self.entries.extend_from_slice(label);
+        self.entries.extend_from_slice(bytes);
+        self.count += 1;
+    }
+
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Whether it is time to hand this batch on even though the source has more.
+    pub fn is_full(&self) -> bool {
+        self.entries.len() >= FULL
+    }
+
+    /// When its first message was pushed, which stands for all of them.
+    pub fn received(&self) -> i64 {
+        self.received
+    }
+
+    pub fn set_received(&mut self, unix_nanos: i64) {
+        self.received = unix_nanos;
+    }
+
+    pub fn entries(&self) -> &[u8] {
+        &self.entries
+    }
+
+    pub fn messages(&self) -> Messages<'_> {
+        Messages { entries: &self.entries, received: self.received }
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        (self.count, self.cut) = (0, 0);
+    }
+}
+
+/// The messages in a run of entries. Ends early at an entry that is not well formed.
+#[derive(Debug, Clone)]
+pub struct Messages<'a> {
+    pub entries: &'a [u8],
+    pub received: i64,
+}
+
+impl<'a> Iterator for Messages<'a> {
+    type Item = Message<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Message<'a>> {
+        let (&[a, b, c, d, kind, label_length], rest) = self.entries.split_first_chunk::<ENTRY_HEADER>()?;
+        let (label, rest) = rest.split_at_checked(usize::from(label_length))?;
+        let (bytes, rest) = rest.split_at_checked(u32::from_le_bytes([a, b, c, d]) as usize)?;
+        let kind = Kind::from_byte(kind)?;
+        self.entries = rest;
+        Some(Message { kind, label, bytes, received: self.received })
+    }
+}
+
+/// The wall clock in Unix nanoseconds.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_nanosecond() as i64
+}

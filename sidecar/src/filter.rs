@@ -1,0 +1,4 @@
+//! Which messages a destination takes.
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct FilterSettings {}

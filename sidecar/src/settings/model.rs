@@ -1,0 +1,183 @@
+//! The validated settings.
+
+use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
+
+use secrecy::SecretString;
+use url::Url;
+
+use crate::{filter::FilterSettings, format::FormatSettings};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub sources: Vec<Source>,
+    /// A balanced group appears as one destination for each member; see [`Share`].
+    pub destinations: Vec<Destination>,
+    pub data_dir: PathBuf,
+    pub queue: QueueSettings,
+    /// A longer message is cut and counted.
+    pub max_message_size: usize,
+    /// The HOSTNAME of messages that bring none.
+    pub hostname: String,
+    /// How long a stop may spend delivering the backlog.
+    pub drain_timeout: Duration,
+    pub metrics: Option<SocketAddr>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct QueueSettings {
+    /// Bytes on disk, for both classes together.
+    pub size: u64,
+    pub short_lived: Option<ShortLived>,
+}
+
+/// The class of messages that goes stale: kept in a smaller log that is never synced.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ShortLived {
+    /// The messages that this filter keeps are short-lived.
+    pub select: FilterSettings,
+    /// Its part of [`QueueSettings::size`].
+    pub size: u64,
+    pub expire_after: Duration,
+}
+
+#[derive(Debug, Clone)]
+pub struct Source {
+    /// Safe to show: no secret and no query.
+    pub name: String,
+    pub kind: SourceKind,
+}
+
+#[derive(Debug, Clone)]
+pub enum SourceKind {
+    UnixDatagram(PathBuf),
+    UnixStream(PathBuf),
+    Udp { address: Address, receive_buffer: usize },
+    Tcp { address: Address, tls: Option<Tls> },
+    Relp { address: Address, tls: Option<Tls> },
+    Files(Files),
+    Stdin,
+    Firehose(Firehose),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Files {
+    pub glob: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Firehose {
+    /// As the SDK's builder takes it, less the credentials and the TLS options.
+    pub url: Url,
+    /// `None` is allowed only for `tail`, which then uses the `cf` CLI's login.
+    pub login: Option<Login>,
+    pub tls: Tls,
+}
+
+#[derive(Debug, Clone)]
+pub enum Login {
+    Token(SecretString),
+    Client { id: String, secret: SecretString },
+}
+
+#[derive(Debug, Clone)]
+pub struct Destination {
+    /// Unique, and safe to show. The queue knows a backlog by it.
+    pub name: String,
+    /// The primary, then its fallbacks in order.
+    pub endpoints: Vec<Endpoint>,
+    pub filter: FilterSettings,
+    pub share: Option<Share>,
+    /// Messages a second.
+    pub rate_limit: Option<u32>,
+    /// Keep its backlog while it is down, even if that fills the queue for the others.
+    pub wait: bool,
+}
+
+/// A member of a balanced group takes the messages whose source hashes to `index`. Its fallbacks are the other
+/// members, starting with the next, and its name is `GROUP#INDEX/OF` with the index counted from 1.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Share {
+    /// From 0.
+    pub index: u32,
+    pub of: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct Endpoint {
+    /// Safe to show: no secret and no query.
+    pub name: String,
+    pub transport: Transport,
+    pub format: FormatSettings,
+}
+
+#[derive(Debug, Clone)]
+pub enum Transport {
+    Tcp { address: Address, tls: Option<Tls>, framing: Framing },
+    Udp { address: Address },
+    Relp { address: Address, tls: Option<Tls> },
+    Http(Http),
+    Stdout,
+}
+
+/// How lines are told apart on a byte stream (RFC 6587).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Framing {
+    /// A line ends in LF; one inside it is escaped.
+    Lf,
+    /// A line is preceded by its length and a space.
+    Octet,
+}
+
+#[derive(Debug, Clone)]
+pub struct Http {
+    /// `http` or `https`, with the query that is sent on and no user info. Secret, since a query may hold a key.
+    pub url: SecretString,
+    pub body: HttpBody,
+    /// A URL's user info arrives here as `Authorization`.
+    pub headers: Vec<(String, SecretString)>,
+    pub tls: Tls,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HttpBody {
+    /// One request for each line: Cloud Foundry's `https://` drain.
+    Line,
+    /// Many lines in a request: its `https-batch://` drain.
+    Lines,
+    /// Many lines of JSON in a request.
+    JsonLines,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Address {
+    /// A name or an IP address, without brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+/// TLS for either end of a connection.
+#[derive(Debug, Clone, Default)]
+pub struct Tls {
+    /// Replaces the system's roots. On a listener it makes client certificates required.
+    pub ca: Option<Pem>,
+    /// Our certificate chain and its key. A listener must have them.
+    pub identity: Option<(Pem, Pem)>,
+    /// Names, with wildcards, of which the peer's certificate must have one. Empty means the host that was dialled.
+    pub peers: Vec<String>,
+    /// SHA-1 or SHA-256 digests of the only certificates to accept, in place of all other checks.
+    pub fingerprints: Vec<Vec<u8>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Pem {
+    /// The file or the property that it came from, for errors.
+    pub origin: String,
+    pub text: SecretString,
+}

@@ -1,0 +1,3 @@
+//! Protocols as plain functions and state machines over bytes. Nothing here does I/O.
+
+pub mod text;

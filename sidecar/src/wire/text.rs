@@ -1,0 +1,24 @@
+//! Helpers for bytes that are usually, but not always, UTF-8.
+
+/// The longest start of `text` that fits in `limit` bytes without splitting a character.
+pub fn cut(text: &[u8], limit: usize) -> &[u8] {
+    if text.len() <= limit {
+        return text;
+    }
+    let continues = |at: &usize| text[*at] & 0xC0 == 0x80;
+    let end = (limit.saturating_sub(3)..=limit).rev().find(|at| !continues(at)).unwrap_or(limit);
+    &text[..end]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_between_characters() {
+        assert_eq!(cut("aé".as_bytes(), 2), b"a");
+        assert_eq!(cut("aé".as_bytes(), 3), "aé".as_bytes());
+        assert_eq!(cut("a🙂b".as_bytes(), 4), b"a");
+        assert_eq!(cut(&[0x80; 9], 6), [0x80; 6]);
+    }
+}
