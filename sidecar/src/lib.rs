@@ -3,6 +3,7 @@
 //! Data flows one way: `input` → `batch` → `queue` → `filter` → `format` → `output`.
 
 pub mod batch;
+pub mod choice;
 pub mod filter;
 pub mod format;
 pub mod settings;

@@ -1,8 +1,7 @@
 //! Turns a stored message into the lines that a destination expects.
 
 mod lines;
+mod settings;
 
 pub use lines::Lines;
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct FormatSettings {}
+pub use settings::{Format, FormatSettings, Instance, StructuredData};
