@@ -5,7 +5,10 @@ use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 use secrecy::SecretString;
 use url::Url;
 
-use crate::{filter::FilterSettings, format::FormatSettings};
+use crate::{
+    filter::{FilterSettings, Pattern},
+    format::FormatSettings,
+};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -13,6 +16,8 @@ pub struct Settings {
     /// A balanced group appears as one destination for each member; see [`Share`].
     pub destinations: Vec<Destination>,
     pub data_dir: PathBuf,
+    /// Whether the user named `data_dir`, rather than leaving the default.
+    pub data_dir_chosen: bool,
     pub queue: QueueSettings,
     /// A longer message is cut and counted.
     pub max_message_size: usize,
@@ -21,6 +26,8 @@ pub struct Settings {
     /// How long a stop may spend delivering the backlog.
     pub drain_timeout: Duration,
     pub metrics: Option<SocketAddr>,
+    /// Things to say once at start.
+    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -45,6 +52,8 @@ pub struct Source {
     /// Safe to show: no secret and no query.
     pub name: String,
     pub kind: SourceKind,
+    /// A manifest brought it, so it is skipped if its socket or port is another daemon's.
+    pub implied: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -59,9 +68,28 @@ pub enum SourceKind {
     Firehose(Firehose),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Files {
+    /// Absolute. `*` stays within a directory and `**` crosses them.
     pub glob: String,
+    pub exclude: Vec<String>,
+    pub app_name: AppName,
+    /// Leave out what the files hold when this source first runs.
+    pub skip_existing: bool,
+    /// A line that matches belongs to the message before it.
+    pub join: Option<Pattern>,
+    /// Take only files that everyone, the user `syslog` or the group `vcap` may read.
+    pub respect_permissions: bool,
+}
+
+/// The APP-NAME of a file's lines. Paths count from the last directory before the glob's first wildcard.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum AppName {
+    #[default]
+    Directory,
+    /// The directory and the file's name.
+    Path,
+    Fixed(String),
 }
 
 #[derive(Debug, Clone)]

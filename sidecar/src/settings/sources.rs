@@ -1,0 +1,214 @@
+//! `--from`, and the entries of `sources`.
+
+use std::path::Path;
+
+use super::{
+    AppName, Files, Firehose, Login, Source, SourceKind,
+    read::{Field, Link, Section},
+    tls::{self, Role},
+};
+
+pub const RECEIVE_BUFFER: usize = 8 << 20;
+/// What fits in `sockaddr_un`.
+const LONGEST_SOCKET_PATH: usize = 107;
+
+#[derive(Clone, Copy)]
+enum Scheme {
+    UnixDatagram,
+    UnixStream,
+    Udp,
+    Tcp { secure: bool },
+    Relp { secure: bool },
+    Files,
+    Stdin,
+    Firehose { secure: bool },
+    CloudController { secure: bool },
+}
+
+const SCHEMES: &[(&str, Scheme)] = &[
+    ("unix", Scheme::UnixDatagram),
+    ("unix-stream", Scheme::UnixStream),
+    ("udp", Scheme::Udp),
+    ("tcp", Scheme::Tcp { secure: false }),
+    ("tls", Scheme::Tcp { secure: true }),
+    ("relp", Scheme::Relp { secure: false }),
+    ("relp+tls", Scheme::Relp { secure: true }),
+    ("file", Scheme::Files),
+    ("stdin", Scheme::Stdin),
+    ("ws", Scheme::Firehose { secure: false }),
+    ("wss", Scheme::Firehose { secure: true }),
+    ("http", Scheme::CloudController { secure: false }),
+    ("https", Scheme::CloudController { secure: true }),
+];
+
+/// The registered ports of syslog and of syslog over TLS. RELP has none.
+pub fn syslog_port(secure: bool) -> u16 {
+    if secure { 6514 } else { 514 }
+}
+
+pub fn read(field: &Field) -> Option<Source> {
+    let (link, options) = Section::of_url(field)?;
+    let kind = kind(link.kind(SCHEMES)?, &link, &options);
+    let name = options.get("name").and_then(|name| self::name(&name));
+    options.finish();
+    let kind = kind?;
+    Some(Source { name: name.unwrap_or_else(|| default_name(&kind)), kind, implied: false })
+}
+
+/// A name that the user gives to a source or a destination.
+pub fn name(field: &Field) -> Option<String> {
+    field.convert("a name of up to 100 letters, digits, spaces and . _ - : / + @ [ ]", |name| {
+        let allowed = |c: char| c.is_alphanumeric() || " ._-:/+@[]".contains(c);
+        ((1..=100).contains(&name.len()) && name.chars().all(allowed)).then(|| name.into())
+    })
+}
+
+/// Reads all options before it gives up, so that none of them is then called unknown.
+fn kind(scheme: Scheme, link: &Link, options: &Section) -> Option<SourceKind> {
+    Some(match scheme {
+        Scheme::UnixDatagram => SourceKind::UnixDatagram(socket_path(link)?),
+        Scheme::UnixStream => SourceKind::UnixStream(socket_path(link)?),
+        Scheme::Udp => {
+            let size = options.get("receive_buffer").and_then(|size| size.size(1 << 10..=1 << 30));
+            let receive_buffer = size.map_or(RECEIVE_BUFFER, |size| size as usize);
+            SourceKind::Udp { address: link.address(Some(syslog_port(false)))?, receive_buffer }
+        }
+        Scheme::Tcp { secure } => SourceKind::Tcp {
+            tls: tls::read(options, secure, Role::Listener),
+            address: link.address(Some(syslog_port(secure)))?,
+        },
+        Scheme::Relp { secure } => {
+            SourceKind::Relp { tls: tls::read(options, secure, Role::Listener), address: link.address(None)? }
+        }
+        Scheme::Files => SourceKind::Files(files(link, options)?),
+        Scheme::Stdin => link.bare().map(|()| SourceKind::Stdin)?,
+        Scheme::Firehose { secure } => SourceKind::Firehose(firehose(link, options, secure, false)?),
+        Scheme::CloudController { secure } => SourceKind::Firehose(firehose(link, options, secure, true)?),
+    })
+}
+
+pub fn default_name(kind: &SourceKind) -> String {
+    match kind {
+        SourceKind::UnixDatagram(path) => format!("unix://{}", path.display()),
+        SourceKind::UnixStream(path) => format!("unix-stream://{}", path.display()),
+        SourceKind::Udp { address, .. } => format!("udp://{address}"),
+        SourceKind::Tcp { address, tls } => {
+            format!("{}://{address}", if tls.is_some() { "tls" } else { "tcp" })
+        }
+        SourceKind::Relp { address, tls } => {
+            format!("relp{}://{address}", if tls.is_some() { "+tls" } else { "" })
+        }
+        SourceKind::Files(files) => format!("file://{}", files.glob),
+        SourceKind::Stdin => "stdin".into(),
+        SourceKind::Firehose(Firehose { url, .. }) => {
+            url[..url::Position::AfterPath].trim_end_matches('/').into()
+        }
+    }
+}
+
+fn socket_path(link: &Link) -> Option<std::path::PathBuf> {
+    let path = link.path()?;
+    if path.as_os_str().len() > LONGEST_SOCKET_PATH {
+        return link
+            .field
+            .mistake(format_args!("a socket's path can have at most {LONGEST_SOCKET_PATH} bytes"));
+    }
+    Some(path)
+}
+
+fn files(link: &Link, options: &Section) -> Option<Files> {
+    let exclude =
+        options.all("exclude").iter().filter_map(|field| glob(field, &field.filled_text()?)).collect();
+    let app_name = match (options.get("app_name"), options.switch("log_filename")) {
+        (Some(name), _) => AppName::Fixed(name.filled_text().unwrap_or_default()),
+        (None, Some(true)) => AppName::Path,
+        (None, _) => AppName::Directory,
+    };
+    Some(Files {
+        exclude,
+        app_name,
+        skip_existing: options.switch("skip_existing").unwrap_or(false),
+        join: options.get("join").and_then(|pattern| pattern.pattern()),
+        respect_permissions: options.switch("respect_permissions").unwrap_or(false),
+        glob: files_glob(&link.field, &link.path()?)?,
+    })
+}
+
+pub fn files_glob(field: &Field, path: &Path) -> Option<String> {
+    if path.is_dir() {
+        return field.mistake("names a directory; add a pattern such as /*.log or /**/*.log");
+    }
+    glob(field, &path.to_string_lossy())
+}
+
+fn glob(field: &Field, pattern: &str) -> Option<String> {
+    match glob::Pattern::new(pattern) {
+        Ok(_) => Some(pattern.into()),
+        Err(error) => field.mistake(format_args!("not a valid glob: {}", error.msg)),
+    }
+}
+
+fn firehose(link: &Link, options: &Section, secure: bool, discovered: bool) -> Option<Firehose> {
+    let tls = tls::read(options, secure, Role::Client).unwrap_or_default();
+    let mut query = Vec::new();
+    if discovered {
+        query.extend(
+            options.get("subscription").and_then(|id| id.filled_text()).map(|id| ("subscription", id)),
+        );
+        let streams = [("firehose", "firehose"), ("gateway", "gateway")];
+        let stream = options.get("stream").and_then(|stream| stream.choice(&streams));
+        query.extend(stream.filter(|stream| *stream != "firehose").map(|stream| ("stream", stream.into())));
+    }
+    let filter =
+        options.get("filter_type").and_then(|only| only.choice(&[("logs", "logs"), ("metrics", "metrics")]));
+    query.extend(filter.map(|only| ("filter-type", only.into())));
+
+    let url = link.url(&link.scheme);
+    let login = login(options, url.as_ref().and_then(|(_, login)| login.clone()));
+    let (mut url, _) = url?;
+    if !discovered && url.path().trim_matches('/').split('/').count() < 2 {
+        return link.field.mistake("the subscription id is missing; write wss://HOST/firehose/ID");
+    }
+    if !query.is_empty() {
+        url.query_pairs_mut().extend_pairs(query);
+    }
+    Some(Firehose { url, login, tls })
+}
+
+/// The first of the YAML keys, the URL's user and password, and the environment.
+fn login(options: &Section, in_url: Option<(String, String)>) -> Option<Login> {
+    let variable = |name| options.field.context.variable(name).map(String::from);
+    // A value that cannot be read has its mistake already, and must not earn a second one for being absent.
+    let written = |key| options.get_in_yaml(key).map(|field| field.filled_text().unwrap_or_default());
+    let (token, id, secret) = (written("token"), written("client_id"), written("client_secret"));
+    let (url_id, url_secret) = in_url.unzip();
+    let (id, secret) = (id.or(url_id), secret.or(url_secret.filter(|secret| !secret.is_empty())));
+    if let Some(token) = token {
+        if id.is_some() || secret.is_some() {
+            options.field.refuse("give either a token, or a client id and secret");
+        }
+        return Some(Login::Token(token.into()));
+    }
+    let names_client = id.is_some() || secret.is_some();
+    let id = id.or_else(|| variable("FIREHOSE_CLIENT_ID"));
+    match (id, secret.or_else(|| variable("FIREHOSE_CLIENT_SECRET")), variable("FIREHOSE_TOKEN")) {
+        (Some(id), Some(secret), _) => Some(Login::Client { id, secret: secret.into() }),
+        (_, _, Some(token)) if !names_client => Some(Login::Token(token.into())),
+        (Some(_), None, _) => options.field.mistake("the client has no secret; set FIREHOSE_CLIENT_SECRET"),
+        (None, Some(_), _) => options.field.mistake("the client has no id; set FIREHOSE_CLIENT_ID"),
+        (None, None, _) => None,
+    }
+}
+
+/// What `run` needs of a Firehose and `tail` can do without.
+pub fn require_for_run(source: &Source, field: &Field) {
+    let SourceKind::Firehose(Firehose { url, login, .. }) = &source.kind else { return };
+    let half_set =
+        ["FIREHOSE_CLIENT_ID", "FIREHOSE_CLIENT_SECRET"].iter().any(|v| field.context.variable(v).is_some());
+    if login.is_none() && !half_set {
+        field.refuse("the Firehose needs FIREHOSE_CLIENT_ID and FIREHOSE_CLIENT_SECRET, or FIREHOSE_TOKEN");
+    }
+    if url.scheme().starts_with("http") && !url.query_pairs().any(|(key, _)| key == "subscription") {
+        field.refuse("add ?subscription=ID; instances with the same id share the stream");
+    }
+}
