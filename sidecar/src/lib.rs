@@ -6,5 +6,6 @@ pub mod batch;
 pub mod choice;
 pub mod filter;
 pub mod format;
+pub mod net;
 pub mod settings;
 pub mod wire;

@@ -46,7 +46,11 @@ pub fn read(section: &Section, secure: bool, role: Role) -> Option<Tls> {
     Some(checked(tls, &section.field))
 }
 
-pub fn checked(tls: Tls, _field: &Field) -> Tls {
+/// Finds bad PEM, or a key of another certificate, now rather than at the first connection.
+pub fn checked(tls: Tls, field: &Field) -> Tls {
+    if let Err(error) = crate::net::tls::client_config(&tls) {
+        field.refuse(error);
+    }
     tls
 }
 
@@ -63,7 +67,7 @@ pub fn identity(cert: Option<Field>, key: Option<Field>) -> Option<(Pem, Pem)> {
 pub fn pem(field: &Field) -> Option<Pem> {
     let text = field.filled_text()?;
     if text.contains("-----") || text.contains('\n') {
-        return Some(Pem { origin: field.origin(), text: text.into() });
+        return Some(Pem { origin: field.name().into(), text: text.into() });
     }
     let (path, text) = field.file_text()?;
     Some(Pem { origin: path.display().to_string(), text: text.into() })

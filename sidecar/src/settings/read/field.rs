@@ -37,6 +37,10 @@ impl<'a> Field<'a> {
         Some(Self { node: yaml::read(path, dialect, context)?, name: String::new(), context })
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The file, line and name.
     pub fn origin(&self) -> String {
         format!("{}{}", self.node.place, self.name)

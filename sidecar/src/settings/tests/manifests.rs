@@ -64,6 +64,10 @@ fn names_the_key_and_the_choices() {
         &["tcp or relp"],
     );
     assert_says(manifest("syslog: {address: a, migration: {disabled: true}}"), &["turns forwarding off"]);
+    assert_says(
+        manifest("syslog: {address: a, tls_enabled: true, ca_cert: \"not\\nPEM\"}"),
+        &["manifest.yml:1: syslog: syslog.ca_cert holds no PEM certificate"],
+    );
     assert_says(manifest("name: cf"), &["has no `syslog_daemon_config`"]);
 }
 

@@ -1,0 +1,3 @@
+//! What sources and destinations share about sockets.
+
+pub mod tls;
