@@ -4,6 +4,7 @@
 
 pub mod batch;
 pub mod choice;
+pub mod decode;
 pub mod filter;
 pub mod format;
 pub mod net;

@@ -116,6 +116,12 @@ impl FromStr for EventTypes {
 #[derive(Debug, Clone)]
 pub struct Pattern(Regex);
 
+impl Pattern {
+    pub fn is_in(&self, text: &[u8]) -> bool {
+        self.0.is_match(text)
+    }
+}
+
 impl FromStr for Pattern {
     type Err = anyhow::Error;
 

@@ -4,6 +4,8 @@
 pub struct Lines {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    /// Holds a line while it is being split.
+    spare: Vec<u8>,
 }
 
 impl Lines {
@@ -12,6 +14,18 @@ impl Lines {
     pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         write(&mut self.bytes);
         self.ends.push(self.bytes.len());
+    }
+
+    /// Takes the last line out and lets `replace` add others in its place.
+    pub(super) fn replace_last(&mut self, replace: impl FnOnce(&[u8], &mut Self)) {
+        self.ends.pop();
+        let start = self.ends.last().copied().unwrap_or(0);
+        let mut line = std::mem::take(&mut self.spare);
+        line.clear();
+        line.extend_from_slice(&self.bytes[start..]);
+        self.bytes.truncate(start);
+        replace(&line, self);
+        self.spare = line;
     }
 
     pub fn len(&self) -> usize {

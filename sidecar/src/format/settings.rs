@@ -4,7 +4,10 @@ use std::{fmt, str::FromStr};
 
 use anyhow::{Result, ensure};
 
-use crate::choice::{choose, name_of};
+use crate::{
+    choice::{choose, name_of},
+    wire::syslog::structured_data,
+};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct FormatSettings {
@@ -28,6 +31,19 @@ pub struct FormatSettings {
 impl FormatSettings {
     /// The size that RFC 5424 requires every receiver to accept.
     pub const MIN_LINE_SIZE: usize = 480;
+
+    /// The elements that these settings add to every line.
+    pub(super) fn added_data(&self) -> Vec<u8> {
+        let mut data = self.structured_data.0.clone().into_bytes();
+        if !self.extra_fields.is_empty() {
+            data.extend_from_slice(b"[fields@47450");
+            for (name, value) in &self.extra_fields {
+                structured_data::write_param(&mut data, name.as_bytes(), value.as_bytes());
+            }
+            data.push(b']');
+        }
+        data
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -122,7 +138,7 @@ impl FromStr for StructuredData {
         let text = text.trim();
         let text = if text.is_empty() || text.starts_with('[') { text.into() } else { format!("[{text}]") };
         ensure!(
-            text.is_empty() || text.ends_with(']'),
+            structured_data::measure(text.as_bytes()) == (text.len(), true),
             r#"structured data must look like [id@41058 name="value"], with \ before any ", \ or ] in a value"#
         );
         Ok(Self(text))

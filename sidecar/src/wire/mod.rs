@@ -1,4 +1,5 @@
 //! Protocols as plain functions and state machines over bytes. Nothing here does I/O.
 
+pub mod scan;
 pub mod syslog;
 pub mod text;

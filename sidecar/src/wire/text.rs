@@ -1,5 +1,7 @@
 //! Helpers for bytes that are usually, but not always, UTF-8.
 
+use super::scan::Stops;
+
 /// The longest start of `text` that fits in `limit` bytes without splitting a character.
 pub fn cut(text: &[u8], limit: usize) -> &[u8] {
     if text.len() <= limit {
@@ -8,6 +10,12 @@ pub fn cut(text: &[u8], limit: usize) -> &[u8] {
     let continues = |at: &usize| text[*at] & 0xC0 == 0x80;
     let end = (limit.saturating_sub(3)..=limit).rev().find(|at| !continues(at)).unwrap_or(limit);
     &text[..end]
+}
+
+/// The bytes above 127 that `text` starts with, and the rest. No character spans the two.
+pub fn split_non_ascii(text: &[u8]) -> (&[u8], &[u8]) {
+    const ASCII: Stops = Stops::new(0x80, u8::MAX, b"");
+    ASCII.split(text)
 }
 
 #[cfg(test)]
