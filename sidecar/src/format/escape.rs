@@ -48,6 +48,8 @@ fn json_special(out: &mut Vec<u8>, rest: &[u8], needs_escape: impl Fn(char) -> b
         b'\n' => out.extend_from_slice(b"\\n"),
         b'\r' => out.extend_from_slice(b"\\r"),
         b'\t' => out.extend_from_slice(b"\\t"),
+        0x08 => out.extend_from_slice(b"\\b"),
+        0x0C => out.extend_from_slice(b"\\f"),
         byte @ ..0x80 => unicode(out, byte.into()),
         _ => return non_ascii(out, rest, needs_escape, |out, _| unicode(out, char::REPLACEMENT_CHARACTER)),
     }

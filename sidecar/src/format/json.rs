@@ -149,7 +149,7 @@ fn write_structured_data(out: &mut Vec<u8>, data: &[u8]) {
     structured_data::read(data, |part| match part {
         Part::Open(id) => {
             element = id;
-            params.push((id, b"", b""));
+            params.push((id, &id[..0], &id[..0]));
         }
         Part::Param(name, value) => params.push((element, name, value)),
         Part::Close => {}

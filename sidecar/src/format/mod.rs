@@ -18,8 +18,8 @@ mod settings;
 mod text;
 
 use jiff::tz::TimeZone;
-use nozzle_sdk::Envelope;
 pub use nozzle_sdk::envelope::DecodeError as Undecodable;
+use nozzle_sdk::{Encoding, Envelope, Kind};
 
 use self::{clock::Clock, output::Output};
 pub use self::{
@@ -72,12 +72,29 @@ impl Formatter {
         let output = Output::new(lines, self.limit);
         match decode::encoding(message) {
             None => self.style.component(message, output),
-            Some(encoding) => {
-                self.style.envelope(&Envelope::parse(encoding, message.bytes)?, message, output)
-            }
+            Some(encoding) => return format_envelope(&mut *self.style, encoding, message, output),
         }
         Ok(())
     }
+}
+
+fn format_envelope(
+    style: &mut dyn Style,
+    encoding: Encoding,
+    message: &Message,
+    output: Output,
+) -> Result<(), Undecodable> {
+    let envelope = Envelope::parse(encoding, message.bytes)?;
+    if envelope.kind() == Kind::Empty
+        && let Some(declared) = envelope.v1_type()
+    {
+        // The platform's tools read a missing V1 payload as one with nothing set. Its field is its type plus 3.
+        let completed = [message.bytes, &[(declared as u8 + 3) << 3 | 2, 0]].concat();
+        style.envelope(&Envelope::parse(encoding, &completed)?, message, output);
+    } else {
+        style.envelope(&envelope, message, output);
+    }
+    Ok(())
 }
 
 #[cfg(test)]

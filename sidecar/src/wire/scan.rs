@@ -7,24 +7,12 @@ pub struct Stops {
     lowest_plain: u8,
     highest_plain: u8,
     others: &'static [u8],
-    table: [bool; 256],
 }
 
 impl Stops {
     /// Stops at each byte outside `lowest_plain..=highest_plain`, and at `others`.
     pub const fn new(lowest_plain: u8, highest_plain: u8, others: &'static [u8]) -> Self {
-        let mut table = [false; 256];
-        let mut at = 0;
-        while at < table.len() {
-            table[at] = at < lowest_plain as usize || at > highest_plain as usize;
-            at += 1;
-        }
-        at = 0;
-        while at < others.len() {
-            table[others[at] as usize] = true;
-            at += 1;
-        }
-        Self { lowest_plain, highest_plain, others, table }
+        Self { lowest_plain, highest_plain, others }
     }
 
     /// The plain run that `bytes` starts with, and the rest.
@@ -50,7 +38,11 @@ impl Stops {
     #[inline(always)]
     fn find(&self, bytes: &[u8]) -> usize {
         let Some(last) = bytes.last_chunk() else {
-            return bytes.iter().position(|&byte| self.table[usize::from(byte)]).unwrap_or(bytes.len());
+            return match bytes.len() {
+                8.. => self.find_in_ends::<8>(bytes),
+                4.. => self.find_in_ends::<4>(bytes),
+                _ => bytes.iter().position(|byte| self.is_stop(*byte)).unwrap_or(bytes.len()),
+            };
         };
         for (index, chunk) in bytes.as_chunks().0.iter().enumerate() {
             let found = self.find_in(chunk);
@@ -59,6 +51,21 @@ impl Stops {
             }
         }
         bytes.len() - 16 + self.find_in(last)
+    }
+
+    /// Looks at the first and the last `N` bytes, which must cover them all.
+    #[inline(always)]
+    fn find_in_ends<const N: usize>(&self, bytes: &[u8]) -> usize {
+        let mut chunk = [0; 16];
+        chunk[..N].copy_from_slice(&bytes[..N]);
+        chunk[N..2 * N].copy_from_slice(&bytes[bytes.len() - N..]);
+        let found = self.find_in(&chunk).min(2 * N);
+        if found < N { found } else { found + bytes.len() - 2 * N }
+    }
+
+    #[inline(always)]
+    fn is_stop(&self, byte: u8) -> bool {
+        byte < self.lowest_plain || byte > self.highest_plain || self.others.contains(&byte)
     }
 
     /// Gives 16 if there is no stop.

@@ -176,3 +176,11 @@ fn colour_is_ours_alone() {
     let line = line(&coloured, envelope(&Sample::error_log("\x1b[1m", "\x1b[2J").v2()));
     assert!(line.ends_with("\x1b[36m\\x1b[1m []\x1b[0m \x1b[31mERR\x1b[0m \\x1b[2J"), "{line:?}");
 }
+
+#[test]
+fn a_v1_envelope_that_lacks_its_payload_still_shows() {
+    let settings = FormatSettings { omit_metadata: true, ..settings("rfc5424") };
+    let of_type = |number| line(&settings, Message { kind: Kind::EnvelopeV1, ..syslog(&[0x10, number]) });
+    assert_eq!(of_type(5), "<14>1 1970-01-01T00:00:00+00:00 - / [] - - \n");
+    assert!(of_type(7).ends_with("[counter@47450 name=\"\" total=\"0\" delta=\"0\"] \n"));
+}

@@ -3,7 +3,7 @@ mod envelope;
 mod properties;
 mod strict;
 
-use nozzle_sdk::{Encoding, testing::Sample};
+use nozzle_sdk::testing::Sample;
 
 use super::*;
 use crate::batch::Kind;

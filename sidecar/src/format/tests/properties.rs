@@ -154,3 +154,20 @@ fn split_lines_fit_and_lose_nothing() {
         }
     });
 }
+
+#[test]
+#[ignore = "reads ../shared/captures"]
+fn recorded_envelopes_give_well_formed_lines() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/captures/v1-firehose.bin");
+    let records = std::fs::read(path).unwrap();
+    let (mut rest, mut count) = (&records[..], 0);
+    while let Some((length, after)) = rest.split_first_chunk() {
+        let (record, after) = after.split_at(u32::from_be_bytes(*length) as usize);
+        let message = Message { kind: Kind::EnvelopeV1, ..syslog(record) };
+        assert!(!lines_in(TimeZone::UTC, &settings("rfc5424"), message).is_empty(), "record {count}");
+        assert_well_formed(message, None);
+        assert_well_formed(message, Some(1024));
+        (rest, count) = (after, count + 1);
+    }
+    assert_eq!(count, 305);
+}
