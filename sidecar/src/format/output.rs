@@ -7,6 +7,8 @@ use crate::wire::scan::Stops;
 
 /// A control byte counts as its `#012` form: LF framing writes that, and rsyslog does before it checks its limit.
 const CONTROL_SIZE: usize = 4;
+/// rsyslog stops writing those escapes, and drops the rest, this far short of its limit.
+const SLACK: usize = 4;
 /// Text must get this share of a line, which bounds how much splitting can multiply a message.
 const LEAST_TEXT_SHARE: usize = 8;
 
@@ -44,7 +46,7 @@ impl<'a> Output<'a> {
         self.lines.push_with(|out| {
             let layout = write(out);
             let line = &out[start..];
-            if line.len() > self.limit / CONTROL_SIZE && size(line) > self.limit {
+            if line.len() >= self.limit / CONTROL_SIZE && !fits(line, self.limit) {
                 too_long = Some(layout);
             }
         });
@@ -67,10 +69,10 @@ fn split(line: &[u8], Layout { data, text }: Layout, limit: usize, lines: &mut L
         (&line[..at], nil, &line[at..text.end])
     });
     for (head, nil, mut text) in [whole_header].into_iter().chain(short_header) {
-        let room = limit.saturating_sub(size(head) + nil.len() + size(tail));
+        let room = limit.saturating_sub(size(head) + nil.len() + size(tail) + SLACK);
         if room >= limit / LEAST_TEXT_SHARE && !text.is_empty() {
             while !text.is_empty() {
-                let (piece, rest) = text.split_at(fitting(text, room));
+                let (piece, rest) = split_piece(text, room);
                 lines.push_with(|out| {
                     [head, nil, piece, tail].iter().for_each(|part| out.extend_from_slice(part))
                 });
@@ -82,11 +84,23 @@ fn split(line: &[u8], Layout { data, text }: Layout, limit: usize, lines: &mut L
     lines.push_with(|out| out.extend_from_slice(line));
 }
 
+fn fits(line: &[u8], limit: usize) -> bool {
+    let size = size(line);
+    size + if size > line.len() { SLACK } else { 0 } <= limit
+}
+
 /// The size of `bytes` at the receiver.
 fn size(bytes: &[u8]) -> usize {
     // Sums that fit a byte are what the compiler vectorises best.
     let controls = |chunk: &[u8]| usize::from(chunk.iter().map(|&byte| u8::from(byte < b' ')).sum::<u8>());
     bytes.len() + (CONTROL_SIZE - 1) * bytes.chunks(128).map(controls).sum::<usize>()
+}
+
+/// LFs at the end of a piece go to the next one, since a receiver takes a final LF for the end of the line.
+fn split_piece(text: &[u8], room: usize) -> (&[u8], &[u8]) {
+    let end = fitting(text, room);
+    let before_breaks = text[..end].iter().rposition(|byte| *byte != b'\n').filter(|_| end < text.len());
+    text.split_at(before_breaks.map_or(end, |last| last + 1))
 }
 
 /// How much of `text` fits in `room`, without cutting a character or an escape in two.

@@ -136,9 +136,11 @@ fn a_long_line_becomes_several_with_the_same_header() {
     let header = "<14>1 - h a - - [x] ";
     let exact = format!("{header}{}", "a".repeat(460));
     assert_eq!(lines(&limited, syslog(&exact)), [&*exact]);
-    assert_eq!(lines(&limited, syslog(&format!("{exact}b"))), [exact, format!("{header}b")]);
-    let breaks = format!("{header}{}x", "\n".repeat(115));
-    assert_eq!(lines(&limited, syslog(&breaks)).len(), 2);
+    // A line break counts as four bytes, needs four more to spare, and never ends a piece.
+    for (length, rest) in [(456, "aaaab"), (456, "\nb"), (452, "\nb")] {
+        let first = format!("{header}{}", "a".repeat(length));
+        assert_eq!(lines(&limited, syslog(&format!("{first}{rest}"))), [first, format!("{header}{rest}")]);
+    }
 }
 
 #[test]
