@@ -2,7 +2,12 @@
 //!
 //! An entry is `length: u32 LE | kind: u8 | label length: u8 | label | bytes`, where `length` counts `bytes`.
 
+use crate::wire::partial::Frame;
+
 const ENTRY_HEADER: usize = 6;
+
+/// Kept free in front of the entries, so that the queue writes its header and the batch in one call.
+pub const HEADROOM: usize = 36;
 
 /// A batch this large is handed on: big enough to spread the cost of a system call, small enough to stay in cache.
 const FULL: usize = 128 * 1024;
@@ -38,10 +43,17 @@ pub struct Message<'a> {
     pub received: i64,
 }
 
+impl Message<'_> {
+    /// The room that it takes in a batch.
+    pub fn stored_size(&self) -> u64 {
+        (ENTRY_HEADER + self.label.len() + self.bytes.len()) as u64
+    }
+}
+
 /// A batch being filled. Sources keep one and reuse its memory.
 #[derive(Debug, Default, Clone)]
 pub struct Batch {
-    entries: Vec<u8>,
+    buffer: Vec<u8>,
     count: u32,
     received: i64,
     /// How many of its messages were cut to the size limit.
@@ -50,16 +62,25 @@ pub struct Batch {
 
 impl Batch {
     /// Adds a message. Only the first 255 bytes of `label` are kept.
+    #[inline]
     pub fn push(&mut self, kind: Kind, label: &[u8], bytes: &[u8]) {
         if self.count == 0 {
             self.received = now();
+            self.buffer.resize(HEADROOM, 0);
         }
         let label = &label[..label.len().min(usize::from(u8::MAX))];
         let [a, b, c, d] = (bytes.len() as u32).to_le_bytes();
-        self.entries.extend_from_slice(&[a, b, c, d, kind as u8, label.len() as u8]);
-        self.entries.extend_from_slice(label);
-        self.entries.extend_from_slice(bytes);
+        self.buffer.extend_from_slice(&[a, b, c, d, kind as u8, label.len() as u8]);
+        self.buffer.extend_from_slice(label);
+        self.buffer.extend_from_slice(bytes);
         self.count += 1;
+    }
+
+    /// Adds a frame, counting it if it was cut.
+    #[inline]
+    pub fn push_frame(&mut self, kind: Kind, label: &[u8], frame: Frame<'_>) {
+        self.push(kind, label, frame.bytes);
+        self.cut += u32::from(frame.cut);
     }
 
     pub fn count(&self) -> u32 {
@@ -72,7 +93,7 @@ impl Batch {
 
     /// Whether it is time to hand this batch on even though the source has more.
     pub fn is_full(&self) -> bool {
-        self.entries.len() >= FULL
+        self.buffer.len() >= FULL
     }
 
     /// When its first message was pushed, which stands for all of them.
@@ -85,15 +106,23 @@ impl Batch {
     }
 
     pub fn entries(&self) -> &[u8] {
-        &self.entries
+        self.buffer.get(HEADROOM..).unwrap_or_default()
+    }
+
+    /// `header`, then the entries.
+    pub fn behind(&mut self, header: [u8; HEADROOM]) -> &[u8] {
+        if let Some(headroom) = self.buffer.first_chunk_mut() {
+            *headroom = header;
+        }
+        &self.buffer
     }
 
     pub fn messages(&self) -> Messages<'_> {
-        Messages { entries: &self.entries, received: self.received }
+        Messages { entries: self.entries(), received: self.received }
     }
 
     pub fn clear(&mut self) {
-        self.entries.clear();
+        self.buffer.clear();
         (self.count, self.cut) = (0, 0);
     }
 }

@@ -18,6 +18,13 @@ pub fn split_non_ascii(text: &[u8]) -> (&[u8], &[u8]) {
     ASCII.split(text)
 }
 
+/// `text` with its control characters written out, so that it stays one line and cannot drive a terminal.
+pub fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    text.chars().for_each(|c| if c.is_control() { out.extend(c.escape_default()) } else { out.push(c) });
+    out
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

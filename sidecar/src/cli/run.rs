@@ -1,0 +1,59 @@
+//! `run`: forward until stopped.
+
+use anyhow::Result;
+use nix::sys::{
+    resource::{Resource, getrlimit, setrlimit},
+    signal::{SigSet, Signal},
+};
+
+use crate::{
+    alerts::Alerts,
+    app::Sidecar,
+    queue::{InUse, Queue},
+    settings::{Options, Settings, SourceKind},
+};
+
+pub async fn run(options: &Options) -> Result<()> {
+    let mut settings = options.load()?;
+    let stop = super::stop_signal()?;
+    prepare_process()?;
+    settings.notes.iter().for_each(|note| log::info!("{note}"));
+    let usual_dir = settings.data_dir.clone();
+    let queue = open_queue(&mut settings)?;
+    let data_dir = settings.data_dir.clone();
+    let sidecar = Sidecar::start(settings, queue, &Alerts::default())?;
+    log::info!("started, with the queue in {}", data_dir.display());
+    let (ledger, result) = sidecar.run(stop).await;
+    ledger.destinations.iter().for_each(|entry| log::info!("{entry}"));
+    if ledger.cut > 0 {
+        log::info!("cut={} messages were over the size limit or ended early", ledger.cut);
+    }
+    match ledger.destinations.iter().map(|entry| entry.queued).max() {
+        Some(queued @ 1..) => {
+            log::warn!("{queued} messages wait in {} for the next start", data_dir.display())
+        }
+        _ if data_dir != usual_dir => std::fs::remove_dir_all(&data_dir)?,
+        _ => {}
+    }
+    result
+}
+
+fn prepare_process() -> Result<()> {
+    // Each connection takes a descriptor, and the usual soft limit is 1,024.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    // A limit on file size is then a full disk like any other.
+    Ok(SigSet::from(Signal::SIGXFSZ).thread_block()?)
+}
+
+/// Pipelines may run side by side, so one that finds the default directory taken gets a directory of its own.
+fn open_queue(settings: &mut Settings) -> Result<Queue> {
+    let is_pipeline = settings.sources.iter().all(|source| matches!(source.kind, SourceKind::Stdin));
+    match Queue::open(&settings.data_dir, &settings.queue) {
+        Err(error) if error.is::<InUse>() && is_pipeline && !settings.data_dir_chosen => {
+            settings.data_dir.push(format!("stdin-{}", std::process::id()));
+            Queue::open(&settings.data_dir, &settings.queue)
+        }
+        opened => opened,
+    }
+}

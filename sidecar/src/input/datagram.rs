@@ -1,0 +1,192 @@
+//! Unix datagram and UDP listeners. A thread of their own keeps reading whatever the disk does, so that no sender hangs.
+
+use std::{
+    io::IoSliceMut,
+    net::{IpAddr, Shutdown},
+    os::fd::AsRawFd,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, Result};
+use nix::{
+    errno::Errno,
+    sys::socket::{MsgFlags, MultiHeaders, SockaddrStorage, recvmmsg, setsockopt, sockopt::RcvBufForce},
+};
+use socket2::{Socket, Type};
+use tokio::sync::Notify;
+
+use super::{
+    Context, listener,
+    stream::{GATHER, LINGER},
+    unix_socket::{self, SocketFile},
+};
+use crate::{
+    batch::{Batch, Kind},
+    ledger::Reason,
+    net::kernel,
+    settings::Address,
+    wire::{framing::trim_datagram, partial::Frame},
+};
+
+const PER_CALL: usize = 32;
+
+/// How often a quiet socket is checked for a stop and for kernel drops.
+const CHECK_EVERY: Duration = Duration::from_millis(200);
+
+/// Full batches (8 MiB) that wait in memory while the queue's thread is held up.
+const MOST_BATCHES: usize = 64;
+
+/// A kernel buffer this large takes a millisecond of any flood, so the thread may sleep that long between reads.
+const ROOMY_BUFFER: usize = 4 << 20;
+
+pub struct Receiver {
+    socket: Socket,
+    file: Option<SocketFile>,
+}
+
+/// What the thread has received and the queue has yet to take.
+#[derive(Default)]
+struct Pending {
+    batches: Vec<Batch>,
+    /// Emptied batches, whose memory is used again.
+    spare: Option<Batch>,
+    overflowed: u64,
+    kernel_drops: u64,
+}
+
+#[derive(Default)]
+struct HandOver {
+    pending: Mutex<Pending>,
+    filled: Notify,
+}
+
+impl HandOver {
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn queue(&self, context: &Context) {
+        let Pending { mut batches, overflowed, kernel_drops, .. } = std::mem::take(&mut *self.pending());
+        batches.iter_mut().for_each(|batch| context.intake.send_or_drop(batch));
+        self.pending().spare = batches.pop();
+        context.intake.count_dropped(overflowed, Reason::QueueFull);
+        context.intake.count_dropped(kernel_drops, Reason::KernelBuffer);
+    }
+}
+
+impl Pending {
+    fn push(&mut self, label: &str, frame: Frame<'_>) {
+        if self.batches.last().is_none_or(Batch::is_full) {
+            if self.batches.len() == MOST_BATCHES {
+                self.overflowed += 1;
+                return;
+            }
+            self.batches.push(self.spare.take().unwrap_or_default());
+        }
+        if let Some(batch) = self.batches.last_mut() {
+            batch.push_frame(Kind::Syslog, label.as_bytes(), frame);
+        }
+    }
+}
+
+impl Receiver {
+    pub fn unix(path: &Path, context: &Context) -> Result<Self> {
+        let (socket, file) = unix_socket::bind(path, Type::DGRAM)?;
+        log::info!("listening on {}", context.name);
+        Ok(Self { socket, file: Some(file) })
+    }
+
+    pub fn udp(address: &Address, receive_buffer: usize, context: &Context) -> Result<Self> {
+        let socket = listener::bind(address, Type::DGRAM, context)?;
+        // Only a privileged process may exceed net.core.rmem_max.
+        if setsockopt(&socket, RcvBufForce, &receive_buffer).is_err() {
+            socket.set_recv_buffer_size(receive_buffer)?;
+        }
+        Ok(Self { socket, file: None })
+    }
+
+    pub async fn run(self, context: Context) -> Result<()> {
+        let hand_over = Arc::new(HandOver::default());
+        let (shared, own_context) = (Arc::clone(&hand_over), context.clone());
+        let mut thread = tokio::task::spawn_blocking(move || self.receive(&shared, &own_context));
+        loop {
+            tokio::select! {
+                () = hand_over.filled.notified() => hand_over.queue(&context),
+                ended = &mut thread => {
+                    hand_over.queue(&context);
+                    return ended?.with_context(|| format!("cannot receive on {}", context.name));
+                }
+            }
+            // What comes meanwhile makes one batch, and wakes nobody.
+            tokio::time::sleep(GATHER).await;
+        }
+    }
+
+    fn receive(mut self, hand_over: &HandOver, context: &Context) -> Result<()> {
+        let (limit, is_udp) = (context.max_message_size, self.file.is_none());
+        let may_nap = is_udp && self.socket.recv_buffer_size()? >= ROOMY_BUFFER;
+        // Untouched pages cost nothing. A few bytes over the limit hold a line end, or show the excess.
+        let mut memory = vec![0; PER_CALL * (limit + 4)];
+        let mut headers = MultiHeaders::<SockaddrStorage>::preallocate(PER_CALL, None);
+        let (mut sender, mut label) = (None, String::new());
+        let (mut kernel_drops, mut checked, mut stopping) = (0, Instant::now(), None::<Instant>);
+        self.socket.set_read_timeout(Some(CHECK_EVERY))?;
+        loop {
+            let mut buffers: Vec<_> =
+                memory.chunks_mut(limit + 4).map(|buffer| [IoSliceMut::new(buffer)]).collect();
+            let flags = if stopping.is_some() { MsgFlags::MSG_DONTWAIT } else { MsgFlags::MSG_WAITFORONE };
+            let mut received = 0;
+            match recvmmsg(self.socket.as_raw_fd(), &mut headers, &mut buffers, flags, None) {
+                Ok(datagrams) => {
+                    let mut pending = hand_over.pending();
+                    for datagram in datagrams {
+                        let from = datagram.address.filter(|_| is_udp).and_then(|address| ip(&address));
+                        if std::mem::replace(&mut sender, from) != from {
+                            label = from.map(listener::label).unwrap_or_default();
+                        }
+                        let bytes = trim_datagram(datagram.iovs().next().unwrap_or_default());
+                        if !bytes.is_empty() {
+                            pending.push(&label, Frame::within(bytes, limit));
+                        }
+                        received += 1;
+                    }
+                    drop(pending);
+                    hand_over.filled.notify_one();
+                }
+                Err(Errno::EAGAIN | Errno::EINTR) => {}
+                Err(error) => return Err(error.into()),
+            }
+            let is_done = stopping.is_some_and(|since| received == 0 || since.elapsed() > LINGER);
+            if checked.elapsed() >= CHECK_EVERY / 2 || is_done {
+                checked = Instant::now();
+                let before = std::mem::replace(
+                    &mut kernel_drops,
+                    if is_udp { kernel::dropped(&self.socket) } else { 0 },
+                );
+                if kernel_drops != before {
+                    hand_over.pending().kernel_drops += u64::from(kernel_drops.wrapping_sub(before));
+                    hand_over.filled.notify_one();
+                }
+                if is_done {
+                    return Ok(());
+                }
+                if stopping.is_none() && context.stop.is_cancelled() {
+                    stopping = Some(checked);
+                    // From here on a local sender gets an error, rather than being ignored.
+                    if self.file.take().is_some() {
+                        self.socket.shutdown(Shutdown::Read)?;
+                    }
+                }
+            }
+            if may_nap && (1..PER_CALL).contains(&received) {
+                std::thread::sleep(GATHER / 2);
+            }
+        }
+    }
+}
+
+fn ip(address: &SockaddrStorage) -> Option<IpAddr> {
+    address.as_sockaddr_in().map(|v4| v4.ip().into()).or_else(|| Some(address.as_sockaddr_in6()?.ip().into()))
+}

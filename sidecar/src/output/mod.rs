@@ -1,0 +1,4 @@
+//! From the queue to the aggregators. One `driver` runs every destination; a `link` is one transport's connection.
+
+pub mod driver;
+pub mod link;

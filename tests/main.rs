@@ -1,0 +1,11 @@
+//! The sidecar's binary, run as an operator runs it, against peers on loopback.
+#![allow(clippy::unwrap_used)]
+
+mod destinations;
+mod forwarding;
+mod http;
+mod outages;
+mod queue;
+mod relp;
+mod rsyslog;
+mod support;
