@@ -2,10 +2,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod destinations;
+mod files;
 mod forwarding;
 mod http;
 mod outages;
 mod queue;
 mod relp;
 mod rsyslog;
+mod settings;
 mod support;
+mod tls;

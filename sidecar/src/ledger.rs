@@ -151,6 +151,8 @@ pub struct Ledger {
     pub destinations: Vec<Entry>,
     /// Messages cut to the size limit. They are still delivered.
     pub cut: u64,
+    /// Times that a log file was found truncated, and was read again from its start.
+    pub truncations: u64,
     /// Bytes of durable messages that the destination furthest behind has yet to take.
     pub backlog_bytes: u64,
     /// Room for durable messages: the setting, or less when the disk is short.

@@ -28,6 +28,9 @@ pub async fn run(options: &Options) -> Result<()> {
     if ledger.cut > 0 {
         log::info!("cut={} messages were over the size limit or ended early", ledger.cut);
     }
+    if ledger.truncations > 0 {
+        log::info!("truncations={} of log files were seen", ledger.truncations);
+    }
     match ledger.destinations.iter().map(|entry| entry.queued).max() {
         Some(queued @ 1..) => {
             log::warn!("{queued} messages wait in {} for the next start", data_dir.display())

@@ -1,6 +1,7 @@
 //! From the sources into the queue.
 
 mod datagram;
+mod files;
 mod listener;
 mod reading;
 mod relp;
@@ -42,8 +43,12 @@ pub fn open_all(
     alerts: &Alerts,
     stop: &CancellationToken,
 ) -> Result<Vec<Running>> {
-    let mut opened = Vec::new();
+    let (mut opened, mut globs) = (Vec::<Running>::new(), Vec::new());
     for source in &settings.sources {
+        if let SourceKind::Files(files) = &source.kind {
+            globs.push(files.clone());
+            continue;
+        }
         let (name, max_message_size) = (source.name.clone(), settings.max_message_size);
         let context = Context {
             name,
@@ -63,6 +68,10 @@ pub fn open_all(
                 log::warn!("{text}");
             }
         }
+    }
+    if !globs.is_empty() {
+        let (data_dir, limit) = (settings.data_dir.clone(), settings.max_message_size);
+        opened.push(Box::pin(files::start(globs, data_dir, limit, intake.clone(), stop.clone())?));
     }
     Ok(opened)
 }
@@ -86,7 +95,7 @@ fn open(source: &Source, context: Context) -> Result<Running> {
             Box::pin(async move { stream::stdin(&context).await.context("cannot read standard input") })
         }
         SourceKind::Firehose(_) => anyhow::bail!("the Firehose cannot be read yet"),
-        SourceKind::Files(_) => anyhow::bail!("files cannot be followed yet"),
+        SourceKind::Files(_) => unreachable!("all file sources share one tailer"),
     })
 }
 

@@ -55,6 +55,14 @@ impl Intake {
         self.shared.store().refuse(count, reason);
     }
 
+    pub fn count_truncations(&self, count: u64) {
+        if count > 0 {
+            let mut store = self.shared.store();
+            store.state.truncations += count;
+            store.changed = true;
+        }
+    }
+
     /// Waits until the receipt's durable messages would survive a power cut. Waiting brings the sync forward.
     pub async fn synced(&self, receipt: Receipt) {
         let mut synced = self.shared.synced.subscribe();

@@ -26,6 +26,7 @@ pub struct State {
     pub head: Position,
     pub evicted: Position,
     pub cut: u64,
+    pub truncations: u64,
     #[serde(flatten)]
     pub accounts: Accounts,
 }

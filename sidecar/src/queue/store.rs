@@ -161,6 +161,7 @@ impl Store {
         Ledger {
             destinations: entries.collect(),
             cut: self.state.cut,
+            truncations: self.state.truncations,
             backlog_bytes: oldest.map_or(0, |oldest| durable.bytes_from(oldest)),
             capacity_bytes: durable.capacity,
             disk_fault: self.disk_fault.clone(),

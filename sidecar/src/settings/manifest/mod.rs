@@ -17,6 +17,9 @@ use crate::{
     format::{Format, FormatSettings, Instance},
 };
 
+/// The longest line that a stock rsyslog takes: a little under the `8k` that manifests mean by it.
+const STOCK_LINE_SIZE: usize = 8096;
+
 #[derive(Default)]
 pub struct Manifest<'a> {
     pub destinations: Vec<Destination>,
@@ -79,7 +82,6 @@ struct Forwarder {
     protocol: Protocol,
     fallbacks: &'static str,
     format: Format,
-    line_size: usize,
 }
 
 impl Forwarder {
@@ -99,9 +101,10 @@ impl Forwarder {
             );
         }
         let line_size = block.get("max_message_size").and_then(|size| format::line_size(&size));
+        let line_size = line_size.map(|size| if size == 8 << 10 { STOCK_LINE_SIZE } else { size });
         let mut format = FormatSettings { max_line_size: line_size, instance, ..FormatSettings::default() };
         if takes_over {
-            (format.format, format.max_line_size) = (self.format, line_size.or(Some(self.line_size)));
+            (format.format, format.max_line_size) = (self.format, line_size.or(Some(STOCK_LINE_SIZE)));
             let address = loopback();
             manifest.sources.push(SourceKind::UnixDatagram("/dev/log".into()));
             manifest.sources.push(SourceKind::Udp { address, receive_buffer: RECEIVE_BUFFER });

@@ -9,12 +9,8 @@ use crate::{
     settings::{AppName, Files, SourceKind, Tls, read::Field, tls},
 };
 
-const FORWARDER: Forwarder = Forwarder {
-    protocol: Protocol::Tcp,
-    fallbacks: "fallback_servers",
-    format: Format::SyslogRelease,
-    line_size: 8 << 10,
-};
+const FORWARDER: Forwarder =
+    Forwarder { protocol: Protocol::Tcp, fallbacks: "fallback_servers", format: Format::SyslogRelease };
 
 /// They tune rsyslog, its memory queue and its confinement.
 const NEEDLESS: [&str; 12] = [

@@ -22,7 +22,7 @@ fn the_daemon_config_means_udp_and_the_old_line() {
     let Endpoint { name, format, .. } = primary(text);
     assert_eq!(
         (&*name, format.format, format.max_line_size),
-        ("udp://192.0.2.9:5140", Format::JobIndex, Some(4096))
+        ("udp://192.0.2.9:5140", Format::JobIndex, Some(8096))
     );
 }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 use secrecy::ExposeSecret;
 
 use super::*;
@@ -168,7 +168,7 @@ fn never_shows_a_password_or_a_query() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn any_url_is_taken_or_explained(url in "(tcp|tls|https|wss|file|unix|x)://[a-c0-9:/@?&=%#.*\\[\\]é\u{1b}-]{0,24}") {

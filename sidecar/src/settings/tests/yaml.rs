@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 use secrecy::ExposeSecret;
 
 use super::*;
@@ -154,7 +154,7 @@ fn refuses_a_file_that_cannot_be_read_or_is_past_a_limit() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(crate::seeded())]
 
     #[test]
     fn any_file_is_taken_or_explained(
