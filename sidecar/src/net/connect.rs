@@ -4,9 +4,8 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::future::select_ok;
-use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 
 use super::{Stream, keep_alive, tls};
 use crate::settings::{Address, Tls};
@@ -26,7 +25,7 @@ pub async fn resolve(address: &Address) -> Result<Vec<SocketAddr>> {
 #[derive(Clone)]
 pub struct Dialer {
     address: Address,
-    tls: Option<(TlsConnector, ServerName<'static>)>,
+    tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
 }
 
 impl Dialer {
@@ -34,7 +33,7 @@ impl Dialer {
         let secure = |settings| {
             let name =
                 ServerName::try_from(address.host.clone()).context("the host is not a valid name for TLS")?;
-            anyhow::Ok((Arc::new(tls::client_config(settings)?).into(), name))
+            anyhow::Ok((Arc::new(tls::client_config(settings)?), name))
         };
         Ok(Self { address: address.clone(), tls: tls.map(secure).transpose()? })
     }
@@ -51,8 +50,8 @@ impl Dialer {
         ensure!(socket.local_addr()? != socket.peer_addr()?, "nothing listens on {}", self.address);
         socket.set_nodelay(true)?;
         keep_alive(&socket)?;
-        let Some((connector, name)) = &self.tls else { return Ok(Stream::Left(socket)) };
-        let secured = connector.connect(name.clone(), socket).await;
+        let Some((config, name)) = &self.tls else { return Ok(Stream::Left(socket)) };
+        let secured = tls::connect(config, name.clone(), socket).await;
         Ok(Stream::Right(Box::new(
             secured.map_err(|error| anyhow!(error).context("the TLS handshake failed"))?.into(),
         )))

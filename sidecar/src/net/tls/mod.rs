@@ -2,6 +2,7 @@
 
 mod certificate;
 mod explain;
+mod handshake;
 mod pem;
 #[cfg(test)]
 mod tests;
@@ -12,8 +13,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rustls::{ClientConfig, ServerConfig, crypto::aws_lc_rs, sign::SingleCertAndKey};
 
-pub use self::explain::explain;
 use self::verifier::Verifier;
+pub use self::{explain::explain, handshake::connect};
 use crate::settings::Tls;
 
 /// Cheap: the system's roots are loaded when the first certificate needs them.
