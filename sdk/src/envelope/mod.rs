@@ -168,7 +168,7 @@ impl<'a> Envelope<'a> {
 
     /// The entries of the envelope's own tag map, and V2's deprecated ones.
     #[inline]
-    fn sent_tags(&self) -> impl Iterator<Item = (Text<'_>, Text<'_>)> {
+    pub(crate) fn sent_tags(&self) -> impl Iterator<Item = (Text<'_>, Text<'_>)> {
         let deprecated = if self.layout.has_deprecated_tags { self.derived().as_slice() } else { &[] };
         let (mut first, mut second) =
             (wire::fields(self.layout.tags.of(&self.bytes)), wire::fields(deprecated));

@@ -93,7 +93,7 @@ pub(crate) fn pair(message: &[u8]) -> Option<(&[u8], &[u8])> {
     if let [0x0a, key_length @ ..0x80, ref rest @ ..] = *message
         && let Some((key, &[0x12, length @ ..0x80, ref value @ ..])) =
             rest.split_at_checked(key_length.into())
-        && value.len() == length.into()
+        && value.len() == usize::from(length)
     {
         return Some((key, value));
     }

@@ -1,0 +1,106 @@
+//! WebSocket messages out of a byte stream, read in place.
+//!
+//! tungstenite parses the headers. Its own message loop would cost a fifth of the time that an envelope takes.
+
+use std::io::Cursor;
+
+use tungstenite::protocol::frame::FrameHeader;
+use tungstenite::protocol::frame::coding::{Control, Data, OpCode};
+
+use super::{End, MAX_MESSAGE, too_large};
+use crate::error::printable;
+
+const BUFFER_SIZE: usize = 128 << 10;
+const MAX_CONTROL_PAYLOAD: usize = 125;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Message<'a> {
+    Data(&'a [u8]),
+    Ping(&'a [u8]),
+}
+
+pub(super) struct Frames {
+    buffer: Vec<u8>,
+    filled: usize,
+    /// The start of a message that is in several frames.
+    fragments: Option<Vec<u8>>,
+}
+
+impl Frames {
+    pub fn new() -> Self {
+        Self { buffer: vec![0; BUFFER_SIZE], filled: 0, fragments: None }
+    }
+
+    /// Where to read to; never empty.
+    pub fn space(&mut self) -> &mut [u8] {
+        if self.filled == self.buffer.len() {
+            self.buffer.resize(2 * self.filled, 0);
+        }
+        &mut self.buffer[self.filled..]
+    }
+
+    /// Takes the `count` bytes that were read into [`space`](Self::space).
+    #[inline]
+    pub fn advance(&mut self, count: usize, mut deliver: impl FnMut(Message<'_>)) -> Result<(), End> {
+        self.filled += count;
+        let mut rest = &self.buffer[..self.filled];
+        loop {
+            let mut cursor = Cursor::new(rest);
+            let Some((header, length)) = FrameHeader::parse(&mut cursor).map_err(|_| broken())? else {
+                break;
+            };
+            if header.mask.is_some() || header.rsv1 || header.rsv2 || header.rsv3 {
+                return Err(broken());
+            }
+            if length > (MAX_MESSAGE - self.fragments.as_ref().map_or(0, Vec::len)) as u64 {
+                return Err(too_large());
+            }
+            let Some((payload, after)) = rest[cursor.position() as usize..].split_at_checked(length as usize)
+            else {
+                break;
+            };
+            rest = after;
+            match (header.opcode, &mut self.fragments) {
+                (OpCode::Data(Data::Binary | Data::Text), None) if header.is_final => {
+                    deliver(Message::Data(payload))
+                }
+                (OpCode::Data(Data::Binary | Data::Text), None) => self.fragments = Some(payload.to_vec()),
+                (OpCode::Data(Data::Continue), Some(message)) => {
+                    message.extend_from_slice(payload);
+                    if header.is_final {
+                        deliver(Message::Data(message));
+                        self.fragments = None;
+                    }
+                }
+                (OpCode::Control(Control::Ping), _) if payload.len() <= MAX_CONTROL_PAYLOAD => {
+                    deliver(Message::Ping(payload))
+                }
+                (OpCode::Control(Control::Pong), _) => {}
+                (OpCode::Control(Control::Close), _) => return Err(closed(payload)),
+                _ => return Err(broken()),
+            }
+        }
+        let consumed = self.filled - rest.len();
+        if consumed > 0 {
+            self.buffer.copy_within(consumed..self.filled, 0);
+            self.filled -= consumed;
+            if self.buffer.len() > BUFFER_SIZE && self.filled < BUFFER_SIZE {
+                self.buffer.truncate(BUFFER_SIZE);
+                self.buffer.shrink_to_fit();
+            }
+        }
+        Ok(())
+    }
+}
+
+fn broken() -> End {
+    End::Broken("the server broke the WebSocket protocol".into())
+}
+
+fn closed(payload: &[u8]) -> End {
+    const NO_CODE: u16 = 1005;
+    let (code, reason) = payload
+        .split_first_chunk()
+        .map_or((NO_CODE, &[][..]), |(code, reason)| (u16::from_be_bytes(*code), reason));
+    End::Closed { code, reason: if reason.is_empty() { "no reason given".into() } else { printable(reason) } }
+}

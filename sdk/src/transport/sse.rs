@@ -1,0 +1,51 @@
+//! Server-sent events out of a byte stream.
+
+use super::{End, MAX_MESSAGE, too_large};
+
+#[derive(Default)]
+pub(super) struct Events {
+    /// The start of a line whose end has not come.
+    partial: Vec<u8>,
+    name: Vec<u8>,
+    /// The event's data lines so far, each with its line feed.
+    data: Vec<u8>,
+}
+
+impl Events {
+    /// Calls `deliver` with the name and the data of each event that `bytes` completes.
+    pub fn feed(&mut self, mut bytes: &[u8], mut deliver: impl FnMut(&[u8], &[u8])) -> Result<(), End> {
+        while let Some(end) = memchr::memchr(b'\n', bytes) {
+            if self.partial.is_empty() {
+                self.line(&bytes[..end], &mut deliver);
+            } else {
+                let mut line = std::mem::take(&mut self.partial);
+                line.extend_from_slice(&bytes[..end]);
+                self.line(&line, &mut deliver);
+                line.clear();
+                self.partial = line;
+            }
+            bytes = &bytes[end + 1..];
+        }
+        self.partial.extend_from_slice(bytes);
+        // Base64 and JSON make a batch up to twice as large as its protobuf.
+        if self.partial.len() + self.data.len() > 2 * MAX_MESSAGE { Err(too_large()) } else { Ok(()) }
+    }
+
+    fn line(&mut self, line: &[u8], deliver: &mut impl FnMut(&[u8], &[u8])) {
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        let field =
+            |name: &[u8]| line.strip_prefix(name).map(|value| value.strip_prefix(b" ").unwrap_or(value));
+        if let Some(data) = field(b"data:") {
+            self.data.extend_from_slice(data);
+            self.data.push(b'\n');
+        } else if let Some(name) = field(b"event:") {
+            name.clone_into(&mut self.name);
+        } else if line.is_empty() {
+            if let Some(data) = self.data.strip_suffix(b"\n") {
+                deliver(&self.name, data);
+            }
+            self.name.clear();
+            self.data.clear();
+        }
+    }
+}
