@@ -81,7 +81,7 @@ impl Kind {
 /// The bytes are not an envelope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("not a {0:?} envelope: the protobuf is cut short or damaged")]
-pub struct DecodeError(Encoding);
+pub struct DecodeError(pub(crate) Encoding);
 
 /// One log line, metric or event, with what is known of its source.
 ///

@@ -139,24 +139,13 @@ impl Plan {
         let wrong = |choices| {
             Error::settings(format!("{key}={} in the nozzle's URL: use {choices}", printable(value)))
         };
-        let selectors = &mut self.selection.selectors;
         match (key.to_ascii_lowercase().as_str(), value.to_ascii_lowercase().as_str()) {
             ("subscription" | "shard_id", _) => self.subscription = value.into(),
             ("stream", "firehose" | "v1") => self.transport = Transport::Firehose,
             ("stream", "gateway" | "v2") => self.transport = gateway()?,
             ("stream", _) => return Err(wrong("firehose or gateway")),
-            ("filter-type", "logs") | ("log", _) => selectors.push(Selector::Logs),
-            ("filter-type", "metrics") => selectors.push(Selector::Metrics),
+            (key, _) if self.selection.read_parameter(key, value) => {}
             ("filter-type", _) => return Err(wrong("logs or metrics")),
-            ("counter", _) => selectors.push(Selector::Counters),
-            ("counter.name", _) => selectors.push(Selector::Counter(value.into())),
-            ("gauge", _) => selectors.push(Selector::Gauges),
-            ("gauge.name", _) => selectors.push(Selector::Gauge(value.split(',').map(Into::into).collect())),
-            ("timer", _) => selectors.push(Selector::Timers),
-            ("event", _) => selectors.push(Selector::Events),
-            ("app", _) => self.selection.app = Some(value.into()),
-            ("source_id", _) => self.selection.source_ids.push(value.into()),
-            ("deterministic_name", _) => self.selection.deterministic_name = Some(value.into()),
             _ => {
                 return Err(Error::settings(format!(
                     "the nozzle's URL has the unknown parameter `{}`: use subscription, stream, app, source_id, \

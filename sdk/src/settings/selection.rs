@@ -27,7 +27,7 @@ pub enum Selector {
     Events,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Selection {
     pub selectors: Vec<Selector>,
     pub app: Option<String>,
@@ -36,6 +36,27 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
+    /// Takes one parameter of a stream's URL, and returns whether it is one that selects.
+    pub fn read_parameter(&mut self, key: &str, value: &str) -> bool {
+        match (key, value.to_ascii_lowercase().as_str()) {
+            ("filter-type", "logs") | ("log", _) => self.selectors.push(Selector::Logs),
+            ("filter-type", "metrics") => self.selectors.push(Selector::Metrics),
+            ("counter", _) => self.selectors.push(Selector::Counters),
+            ("counter.name", _) => self.selectors.push(Selector::Counter(value.into())),
+            ("gauge", _) => self.selectors.push(Selector::Gauges),
+            ("gauge.name", _) => {
+                self.selectors.push(Selector::Gauge(value.split(',').map(Into::into).collect()))
+            }
+            ("timer", _) => self.selectors.push(Selector::Timers),
+            ("event", _) => self.selectors.push(Selector::Events),
+            ("app", _) => self.app = Some(value.into()),
+            ("source_id", _) => self.source_ids.push(value.into()),
+            ("deterministic_name", _) => self.deterministic_name = Some(value.into()),
+            _ => return false,
+        }
+        true
+    }
+
     /// The value of V1's `filter-type` that comes closest.
     pub fn filter_type(&self) -> Option<&'static str> {
         let (logs, others): (Vec<_>, Vec<_>) = self.selectors.iter().partition(|&s| *s == Selector::Logs);

@@ -1,4 +1,8 @@
-//! Writes envelopes as protobuf, in either encoding.
+//! Writes envelopes as the platform does: V1 or V2 protobuf, or the gateway's JSON.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Map, Value, json};
 
 use crate::envelope::v1::{self, METHODS, PEER_TYPES};
 use crate::envelope::wire::Put;
@@ -124,4 +128,44 @@ pub(super) fn v2_gauge<'a>(metrics: impl Iterator<Item = Metric<'a>>) -> Vec<u8>
         entries.put_pair(1, &metric.name, &measurement);
     }
     message(|out| out.put_bytes(6, &entries))
+}
+
+pub(super) fn json(envelope: &Envelope<'_>) -> String {
+    let double = |number: f64| match number {
+        f64::INFINITY => json!("Infinity"),
+        f64::NEG_INFINITY => json!("-Infinity"),
+        number if number.is_nan() => json!("NaN"),
+        number => json!(number),
+    };
+    let mut object = json!({
+        "timestamp": envelope.timestamp().to_string(),
+        "source_id": envelope.source_id().to_string(),
+        "instance_id": envelope.instance_id().to_string(),
+        "deprecated_tags": {},
+        "tags": envelope.tags().map(|(key, value)| (key.to_string(), json!(value.to_string()))).collect::<Map<_, _>>(),
+    });
+    let payload: Value = match envelope.payload() {
+        Payload::Log(log) => {
+            json!({"payload": BASE64_STANDARD.encode(log.message), "type": log.stream.as_str()})
+        }
+        Payload::Counter(counter) => {
+            json!({"name": counter.name.to_string(), "delta": counter.delta.to_string(), "total": counter.total.to_string()})
+        }
+        Payload::Gauge(gauge) => {
+            let entry = |metric: Metric<'_>| {
+                (
+                    metric.name.to_string(),
+                    json!({"unit": metric.unit.to_string(), "value": double(metric.value)}),
+                )
+            };
+            json!({"metrics": gauge.metrics().map(entry).collect::<Map<_, _>>()})
+        }
+        Payload::Timer(timer) => {
+            json!({"name": timer.name.to_string(), "start": timer.start.to_string(), "stop": timer.stop.to_string()})
+        }
+        Payload::Event(event) => json!({"title": event.title.to_string(), "body": event.body.to_string()}),
+        Payload::Empty => return object.to_string(),
+    };
+    object[envelope.kind().as_str()] = payload;
+    object.to_string()
 }

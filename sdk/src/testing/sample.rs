@@ -3,7 +3,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::encode;
 use crate::envelope::wire::Put;
-use crate::envelope::{Counter, Event, Log, LogStream, Metric, Timer};
+use crate::envelope::{Counter, DecodeError, Event, Log, LogStream, Metric, Timer};
 use crate::{Encoding, Envelope, Payload};
 
 /// A made-up envelope, for either encoding. It has the current time and no tags until it is given some.
@@ -119,4 +119,18 @@ impl From<Sample> for Envelope<'static> {
 
 fn owned(encoding: Encoding, bytes: &[u8]) -> Envelope<'static> {
     Envelope::parse(encoding, bytes).expect("the kit writes whole envelopes").into_owned()
+}
+
+/// The envelopes of a capture: records of a 4-byte big-endian length, then that many bytes of protobuf.
+pub fn read_capture(encoding: Encoding, mut capture: &[u8]) -> Result<Vec<Envelope<'static>>, DecodeError> {
+    let mut envelopes = Vec::new();
+    while !capture.is_empty() {
+        let record = capture
+            .split_first_chunk()
+            .and_then(|(length, rest)| rest.split_at_checked(u32::from_be_bytes(*length) as usize));
+        let (bytes, rest) = record.ok_or(DecodeError(encoding))?;
+        envelopes.push(Envelope::parse(encoding, bytes)?.into_owned());
+        capture = rest;
+    }
+    Ok(envelopes)
 }
