@@ -92,11 +92,8 @@ fn a_balanced_group_keeps_each_source_on_one_member_and_moves_a_dead_members_sha
 #[test]
 fn a_filter_applies_to_its_own_destination_and_is_counted() {
     let (some, all) = (Aggregator::tcp(), Aggregator::tcp());
-    let yaml = format!(
-        "destinations:\n- url: {}\n  filter: {{drop: [{{pattern: 'seq=[0-6]$'}}]}}\n- {}\n",
-        some.url(),
-        all.url()
-    );
+    let yaml =
+        format!("destinations:\n- url: {}\n  drop: {{pattern: 'seq=[0-6]$'}}\n- {}\n", some.url(), all.url());
     let mut sidecar = with_settings(&yaml);
     send_unix(&sidecar.path("in"), 0..10);
     all.expect(0..10);

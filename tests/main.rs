@@ -3,6 +3,7 @@
 
 mod destinations;
 mod files;
+mod firehose;
 mod forwarding;
 mod http;
 mod outages;

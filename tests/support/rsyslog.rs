@@ -45,7 +45,9 @@ impl Rsyslog {
         let config =
             config.replace("{dir}", dir.path().to_str().unwrap()).replace("{port}", &port.to_string());
         fs::write(dir.path().join("rsyslog.conf"), config).unwrap();
-        Self { port, child: spawn(&dir, ready_port), ready_port, dir }
+        let rsyslog = Self { port, child: spawn(&dir), ready_port, dir };
+        rsyslog.wait_for_start();
+        rsyslog
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -67,20 +69,26 @@ impl Rsyslog {
     }
 
     pub fn restart(&mut self) {
-        self.child = spawn(&self.dir, self.ready_port);
+        self.child = spawn(&self.dir);
+        self.wait_for_start();
+    }
+
+    fn wait_for_start(&self) {
+        wait_until("rsyslog to start", || TcpStream::connect(("127.0.0.1", self.ready_port)).is_ok());
     }
 }
 
-fn spawn(dir: &TempDir, ready_port: u16) -> Child {
+fn spawn(dir: &TempDir) -> Child {
     let mut command = Command::new("rsyslogd");
     command
         .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
         .args(["-n", "-iNONE", "-f"])
         .arg(dir.path().join("rsyslog.conf"));
-    let child =
-        command.stdin(Stdio::null()).spawn().expect("rsyslogd is missing: install rsyslog and rsyslog-relp");
-    wait_until("rsyslog to start", || TcpStream::connect(("127.0.0.1", ready_port)).is_ok());
-    child
+    command
+        .stdin(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .expect("rsyslogd is missing: install rsyslog and rsyslog-relp")
 }
 
 impl Receiver for Rsyslog {

@@ -31,6 +31,10 @@ impl Alert {
     pub fn new(kind: AlertKind, subject: &str, text: String) -> Self {
         Self { kind, ended: None, subject: subject.to_owned(), text, time: Timestamp::now() }
     }
+
+    pub fn from_firehose(source: &str, alert: &nozzle_sdk::Alert) -> Self {
+        Self { ended: alert.ended(), ..Self::new(alert.kind(), source, format!("{source}: {alert}")) }
+    }
 }
 
 impl fmt::Display for Alert {

@@ -1,6 +1,8 @@
 //! The command line: one file for each command.
 
+mod demo;
 mod run;
+mod tail;
 
 use std::{io::Write, process::ExitCode};
 
@@ -26,6 +28,10 @@ pub struct Cli {
 enum Command {
     /// Forward messages from the sources to the destinations
     Run(Options),
+    /// Print Firehose events on stdout, and alerts on stderr
+    Tail(tail::Options),
+    /// Run the real pipeline between an embedded Firehose and aggregator, on loopback
+    Demo,
 }
 
 /// Exits 0 when done, 1 on a failure while running, and 2 on bad usage or settings.
@@ -34,7 +40,13 @@ pub fn main() -> ExitCode {
     logging::start();
     let Err(error) = execute(command) else { return ExitCode::SUCCESS };
     let _ = writeln!(std::io::stderr(), "error: {error:#}");
-    ExitCode::from(if error.is::<Mistakes>() { 2 } else { 1 })
+    ExitCode::from(
+        if error.is::<Mistakes>() || error.downcast_ref().is_some_and(nozzle_sdk::Error::is_settings) {
+            2
+        } else {
+            1
+        },
+    )
 }
 
 fn execute(command: Command) -> Result<()> {
@@ -43,6 +55,8 @@ fn execute(command: Command) -> Result<()> {
     let result = runtime.block_on(async {
         match command {
             Command::Run(options) => run::run(&options).await,
+            Command::Tail(options) => tail::run(&options).await,
+            Command::Demo => demo::run().await,
         }
     });
     // A read of stdin or a write to a stuck pipe may never return.

@@ -2,6 +2,7 @@
 
 mod datagram;
 mod files;
+pub mod firehose;
 mod listener;
 mod reading;
 mod relp;
@@ -57,7 +58,7 @@ pub fn open_all(
             max_message_size,
             stop: stop.clone(),
         };
-        match open(source, context) {
+        match open(source, settings, context) {
             Ok(running) => opened.push(running),
             Err(error) => {
                 let cause = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
@@ -76,7 +77,7 @@ pub fn open_all(
     Ok(opened)
 }
 
-fn open(source: &Source, context: Context) -> Result<Running> {
+fn open(source: &Source, settings: &Settings, context: Context) -> Result<Running> {
     Ok(match &source.kind {
         SourceKind::UnixDatagram(path) => Box::pin(datagram::Receiver::unix(path, &context)?.run(context)),
         SourceKind::Udp { address, receive_buffer } => {
@@ -94,7 +95,9 @@ fn open(source: &Source, context: Context) -> Result<Running> {
         SourceKind::Stdin => {
             Box::pin(async move { stream::stdin(&context).await.context("cannot read standard input") })
         }
-        SourceKind::Firehose(_) => anyhow::bail!("the Firehose cannot be read yet"),
+        SourceKind::Firehose(firehose) => {
+            Box::pin(firehose::run(firehose.clone(), settings.sources.len() == 1, context))
+        }
         SourceKind::Files(_) => unreachable!("all file sources share one tailer"),
     })
 }
@@ -115,6 +118,6 @@ fn hand_over_advice(source: &Source, settings: &Settings) -> String {
     let listen = if is_open { String::new() } else { format!("use --from unix://{socket} instead, and ") };
     format!(
         ". If the machine's rsyslog has it, {listen}have rsyslog pass its messages on with this rule: \
-         include(text='$ModLoad omuxsock\\n$OMUxSockSocket {socket}\\n*.* :omuxsock:;RSYSLOG_SyslogProtocol23Format\\n')"
+         include(text=\"$ModLoad omuxsock\\n$OMUxSockSocket {socket}\\n*.* :omuxsock:;RSYSLOG_SyslogProtocol23Format\\n\")"
     )
 }

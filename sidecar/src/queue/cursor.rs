@@ -28,16 +28,15 @@ impl Cursor {
     pub fn read(&mut self, class: Class, sequence: u64) -> io::Result<Item<'_>> {
         let reader = &mut self.readers[class];
         reader.leave(sequence);
-        if !reader.holds(sequence) {
-            let located = self.shared.store().logs[class].locate(sequence);
-            let resumes_at = match located {
-                Located::End => return Ok(Item::End),
-                Located::Missing { to } => Some(to),
-                Located::In(extent) => reader.seek(&*self.shared.disk, &extent, sequence)?,
-            };
-            if let Some(to) = resumes_at {
-                return Ok(Item::Lost { to, reason: self.shared.store().logs[class].why_missing(sequence) });
-            }
+        let located = self.shared.store().logs[class].locate(sequence);
+        let resumes_at = match located {
+            Located::End => return Ok(Item::End),
+            Located::Missing { to } => Some(to),
+            Located::In(_) if reader.holds(sequence) => None,
+            Located::In(extent) => reader.seek(&*self.shared.disk, &extent, sequence)?,
+        };
+        if let Some(to) = resumes_at {
+            return Ok(Item::Lost { to, reason: self.shared.store().logs[class].why_missing(sequence) });
         }
         let lifetime = self.shared.settings.short_lived.as_ref().filter(|_| class == Class::ShortLived);
         Ok(match reader.messages(sequence) {

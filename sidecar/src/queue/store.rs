@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Class, Position,
-    accounts::Holder,
+    accounts::{Account, Holder},
     disk::{Disk, File},
     log::{Log, SegmentName},
     state::{State, StateFiles},
@@ -157,12 +157,16 @@ impl Store {
                 .map(|&class| self.logs[class].bytes_from(account.settled[class]))
                 .sum(),
         });
-        let oldest = accounts.iter().map(|account| account.settled[Class::Durable]).min();
+        // More than a resend window is held only for a peer whose kernel has stopped taking data.
+        let backlog = |account: &Account| match durable.bytes_from(account.released[Class::Durable]) {
+            held if held > durable.capacity / 2 => held,
+            _ => durable.bytes_from(account.settled[Class::Durable]),
+        };
         Ledger {
             destinations: entries.collect(),
             cut: self.state.cut,
             truncations: self.state.truncations,
-            backlog_bytes: oldest.map_or(0, |oldest| durable.bytes_from(oldest)),
+            backlog_bytes: accounts.iter().map(backlog).max().unwrap_or(0),
             capacity_bytes: durable.capacity,
             disk_fault: self.disk_fault.clone(),
         }

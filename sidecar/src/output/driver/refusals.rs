@@ -84,7 +84,7 @@ impl Refusals {
     /// A message got through while one before it has not.
     pub fn passed_early(&mut self, class: Class, sequence: u64) {
         self.early.insert((class, sequence));
-        self.credit = CREDIT;
+        self.credit = self.credit.saturating_add(CREDIT);
         if let Some(suspect) = &mut self.suspect {
             suspect.strikes = suspect.strikes.min(STRIKES - 1);
         }

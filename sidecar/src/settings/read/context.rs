@@ -88,6 +88,12 @@ fn printable(text: &str) -> String {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mistakes(Vec<String>);
 
+impl Mistakes {
+    pub fn one(mistake: &str) -> Self {
+        Self(vec![mistake.to_owned()])
+    }
+}
+
 impl fmt::Display for Mistakes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let [only] = &self.0[..] {

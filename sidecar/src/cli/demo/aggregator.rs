@@ -1,0 +1,66 @@
+//! The demo's aggregator: a TCP server that prints what it receives.
+
+use std::{io, net::SocketAddr};
+
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    net::TcpListener,
+    sync::watch,
+    task::JoinHandle,
+};
+
+use crate::wire::text;
+
+/// Of a flood, only the first lines are shown.
+const SHOWN: u64 = 7;
+const WIDTH: usize = 170;
+
+#[derive(Default)]
+pub struct Seen {
+    pub messages: u64,
+    /// The sidecar's own lines.
+    pub notices: Vec<String>,
+}
+
+pub struct Aggregator {
+    pub address: SocketAddr,
+    pub seen: watch::Sender<Seen>,
+    server: JoinHandle<io::Result<()>>,
+}
+
+impl Aggregator {
+    pub async fn start() -> io::Result<Self> {
+        let (listener, seen) = (TcpListener::bind("127.0.0.1:0").await?, watch::Sender::default());
+        Ok(Self {
+            address: listener.local_addr()?,
+            server: tokio::spawn(serve(listener, seen.clone())),
+            seen,
+        })
+    }
+
+    pub fn kill(&self) {
+        self.server.abort();
+    }
+
+    pub async fn restart(&mut self) -> io::Result<()> {
+        self.server = tokio::spawn(serve(TcpListener::bind(self.address).await?, self.seen.clone()));
+        Ok(())
+    }
+}
+
+async fn serve(listener: TcpListener, seen: watch::Sender<Seen>) -> io::Result<()> {
+    loop {
+        let mut lines = BufReader::new(listener.accept().await?.0).lines();
+        while let Some(line) = lines.next_line().await? {
+            let is_notice = line.contains(" nozzle-sidecar ");
+            if is_notice || seen.borrow().messages < SHOWN {
+                let start = String::from_utf8_lossy(text::cut(line.as_bytes(), WIDTH));
+                super::say(format_args!(
+                    "  aggregator | {start}{}",
+                    if line.len() > WIDTH { "…" } else { "" }
+                ));
+            }
+            seen.send_modify(|seen| if is_notice { seen.notices.push(line) } else { seen.messages += 1 });
+        }
+    }
+}
