@@ -37,7 +37,7 @@ fn events_and_alerts_reach_the_aggregator() {
     aggregator.expect(0..1000);
     for kind in ["truncating_buffer", "policy_violation"] {
         sidecar.wait_for_log(kind);
-        assert!(aggregator.wait_for_line(&format!("kind=\"{kind}\"")).starts_with("<44>1 "));
+        assert!(aggregator.wait_for_line(&format!("kind=\"{kind}\"")).starts_with("<12>1 "));
     }
     sidecar.wait_for_log("recovered");
     push(&platform, 1000..2000);
@@ -85,7 +85,7 @@ fn a_firehose_that_is_down_or_refuses_never_stops_component_syslog() {
 
     platform.revoke_tokens();
     sidecar.restart();
-    sidecar.wait_for_log("401");
+    sidecar.wait_for_log("refused the token");
     send_unix(&sidecar.path("in"), 20..30);
     aggregator.expect(0..30);
 }
@@ -183,7 +183,7 @@ fn recorded_traffic_and_logger_reach_rsyslog_through_a_manifest() {
         assert!(logger.unwrap().success());
         assert!(rsyslog.wait_for_line("route added").contains(" gorouter "));
         assert_eq!(sidecar.stop()[0]["delivered"], 5001);
-        // Each of the 233 container metrics is a gauge with six values.
-        wait_until("every line", || rsyslog.lines().len() == 5001 + 233 * 5);
+        // Each of the 233 container metrics is a gauge with five values.
+        wait_until("every line", || rsyslog.lines().len() == 5001 + 233 * 4);
     }
 }

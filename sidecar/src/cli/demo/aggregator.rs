@@ -9,11 +9,8 @@ use tokio::{
     task::JoinHandle,
 };
 
-use crate::wire::text;
-
 /// Of a flood, only the first lines are shown.
 const SHOWN: u64 = 7;
-const WIDTH: usize = 170;
 
 #[derive(Default)]
 pub struct Seen {
@@ -48,17 +45,20 @@ impl Aggregator {
     }
 }
 
+/// An envelope's tags would fill the screen.
+fn without_tags(line: &str) -> String {
+    let parts =
+        line.split_once("[tags@47450 ").and_then(|(header, rest)| Some((header, rest.split_once(']')?.1)));
+    parts.map_or(line.to_owned(), |(header, text)| format!("{header}[tags@47450 …]{text}"))
+}
+
 async fn serve(listener: TcpListener, seen: watch::Sender<Seen>) -> io::Result<()> {
     loop {
         let mut lines = BufReader::new(listener.accept().await?.0).lines();
         while let Some(line) = lines.next_line().await? {
             let is_notice = line.contains(" nozzle-sidecar ");
             if is_notice || seen.borrow().messages < SHOWN {
-                let start = String::from_utf8_lossy(text::cut(line.as_bytes(), WIDTH));
-                super::say(format_args!(
-                    "  aggregator | {start}{}",
-                    if line.len() > WIDTH { "…" } else { "" }
-                ));
+                super::say(format_args!("  aggregator | {}", without_tags(&line)));
             }
             seen.send_modify(|seen| if is_notice { seen.notices.push(line) } else { seen.messages += 1 });
         }
