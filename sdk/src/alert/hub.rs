@@ -182,3 +182,20 @@ impl fmt::Debug for Alerts {
         f.debug_struct("Alerts").finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::alert::Cause;
+
+    #[test]
+    fn unread_alerts_are_bounded_and_keep_their_counts() {
+        let hub = Hub::default();
+        hub.raise(Alert::new(Cause::TruncatingBuffer, Some(5)));
+        (0..10_000).for_each(|_| hub.raise(Alert::new(Cause::BufferOverflow, Some(1))));
+        hub.close();
+        let unread: Vec<_> = hub.subscribe().blocking().collect();
+        assert_eq!((unread.len(), unread[0].kind()), (MAX_UNREAD, AlertKind::TruncatingBuffer));
+        assert_eq!(unread.iter().filter_map(Alert::count).sum::<u64>(), 10_005);
+    }
+}

@@ -133,3 +133,64 @@ fn rates((start, first): &(Instant, Snapshot), (end, last): &(Instant, Snapshot)
     let seconds = (*end - *start).as_secs_f64().max(1e-3);
     ((last.received - first.received) as f64 / seconds, (last.delivered - first.delivered) as f64 / seconds)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two minutes in quarter seconds, with a buffer of 100,000 envelopes. Returns each change and its second.
+    fn simulate(arriving: impl Fn(u64) -> u64, handled_per_tick: u64) -> Vec<(u64, LagChange)> {
+        let (mut watch, start, mut changes) = (LagWatch::default(), Instant::now(), Vec::new());
+        let mut now = Snapshot { buffer_size: 100_000, ..Snapshot::default() };
+        for tick in 0..480 {
+            changes.extend(
+                watch
+                    .observe(start + Duration::from_millis(250 * tick), now)
+                    .map(|change| (tick / 4, change)),
+            );
+            now.received += arriving(tick);
+            now.delivered = now.received.min(now.delivered + handled_per_tick);
+            now.buffered = now.received - now.delivered;
+            now.buffer_used = now.buffered as usize;
+            now.oldest_age = Duration::from_millis(250 * now.buffered / handled_per_tick.max(1));
+        }
+        changes
+    }
+
+    #[test]
+    fn a_steady_shortfall_is_measured_and_its_end_noticed() {
+        let changes = simulate(|tick| if tick < 80 { 750 } else { 0 }, 250);
+        let [(6, LagChange::Behind(lag)), (61, LagChange::CaughtUp { .. })] = &changes[..] else {
+            panic!("{changes:?}")
+        };
+        assert_eq!((lag.rate_in, lag.rate_out, lag.instances), (3000.0, 1000.0, Some(3)));
+        assert_eq!(lag.time_left.unwrap().as_secs(), 43);
+    }
+
+    #[test]
+    fn bursts_that_the_handler_works_off_are_no_lag() {
+        for period in [2, 4, 7, 12, 20, 40, 120] {
+            assert_eq!(
+                simulate(|tick| if tick % period == 0 { 240 * period } else { 0 }, 250),
+                [],
+                "{period}"
+            );
+        }
+    }
+
+    #[test]
+    fn bursts_that_pile_up_are_a_lag() {
+        for period in [2, 4, 12, 20, 40] {
+            let changes = simulate(|tick| if tick % period == 0 { 500 * period } else { 0 }, 250);
+            assert!(
+                matches!(&changes[0].1, LagChange::Behind(lag) if lag.instances >= Some(2)),
+                "{period}: {changes:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_stuck_handler_gets_no_advice_to_scale() {
+        assert!(matches!(&simulate(|_| 100, 0)[0], (6, LagChange::Behind(Lag { instances: None, .. }))));
+    }
+}

@@ -16,6 +16,7 @@ const TRUNCATION_TEXTS: [&str; 4] = [
     "Log message output is too high.",
     "We've truncated",
 ];
+const OLD_SLOW_CONSUMER: &str = "dopplerProxy.slowConsumer";
 const SLOW_CONSUMER_TITLE: &str = "Traffic Controller has disconnected slow consumer";
 /// The Traffic Controller sends its counter once a minute.
 const COUNTER_DELAY: Duration = Duration::from_secs(90);
@@ -38,6 +39,9 @@ impl Signals {
             (Encoding::V2, Kind::Log) => {
                 matches!(envelope.payload(), Payload::Log(log) if truncation(&log.message).is_some())
             }
+            (Encoding::V2, Kind::Gauge) => {
+                matches!(envelope.payload(), Payload::Gauge(gauge) if gauge.get(OLD_SLOW_CONSUMER).is_some())
+            }
             (Encoding::V2, kind) => matches!(kind, Kind::Counter | Kind::Event),
         };
         if suspect { self.examine(envelope, now) } else { None }
@@ -53,7 +57,7 @@ impl Signals {
             Payload::Gauge(gauge)
                 if envelope.origin() == "LoggregatorTrafficController" && !is_app(envelope) =>
             {
-                self.cut_off(gauge.get("dopplerProxy.slowConsumer")?.value as u64, now)
+                self.cut_off(gauge.get(OLD_SLOW_CONSUMER)?.value as u64, now)
             }
             Payload::Event(event)
                 if event.title == SLOW_CONSUMER_TITLE && envelope.source_id() == "traffic_controller" =>

@@ -188,9 +188,7 @@ impl Envelope<'_> {
                 Some((2, Value::Varint(number))) => {
                     out.put_pair(field, key, (number as i64).to_string().as_bytes())
                 }
-                Some((3, Value::Double(number))) => {
-                    out.put_pair(field, key, format!("{number:.6}").as_bytes())
-                }
+                Some((3, Value::Double(number))) => out.put_pair(field, key, number.to_string().as_bytes()),
                 _ => {}
             }
         }

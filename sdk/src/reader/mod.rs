@@ -15,6 +15,7 @@ mod pump;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use futures_util::future::try_join_all;
@@ -126,7 +127,10 @@ impl Reader {
     }
 
     async fn connect(&self) -> Result<Source, Error> {
-        transport::open(&self.plan, &self.stream, &self.tokens).await
+        let source = transport::open(&self.plan, &self.stream, &self.tokens).await?;
+        // The pump takes it off again.
+        self.buffer.counters.connections.fetch_add(1, Relaxed);
+        Ok(source)
     }
 
     async fn run(self: Rc<Self>, sources: Vec<Source>) -> Result<(), Error> {

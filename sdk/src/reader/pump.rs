@@ -48,7 +48,6 @@ pub(super) async fn pump(reader: Rc<Reader>, source: Source, close_at: Rc<Cell<O
     let mut stopped = pin!(reader.stopped());
     let (mut last_tick, mut quiet) = (Instant::now(), Duration::ZERO);
     let (mut behind_at, mut closing_since) = (None, None);
-    reader.buffer.counters.connections.fetch_add(1, Relaxed);
 
     let end = loop {
         tokio::select! {

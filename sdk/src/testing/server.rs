@@ -48,15 +48,10 @@ async fn converse(socket: TcpStream, shared: Arc<Shared>) -> io::Result<()> {
         Some(config) => Box::new(TlsAcceptor::from(config.clone()).accept(socket).await?),
         None => Box::new(socket),
     };
-    let request = Request::read(&mut io).await?;
+    let Ok(request) = Request::read(&mut io).await else { return Reply::text(400, "").send(io).await };
     let (head, subscription) = match route(&request, &shared, &peer) {
         Ok(stream) => stream,
-        Err(reply) => {
-            let reply = Reply { headers: reply.headers + "Connection: close\r\n", ..reply };
-            let length = reply.body.len();
-            io.write_all(reply.with_header("Content-Length", length).into_text().as_bytes()).await?;
-            return io.shutdown().await;
-        }
+        Err(reply) => return reply.send(io).await,
     };
     let outcome = stream::run(io, head.into_text(), &subscription, &shared).await;
     if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
@@ -195,6 +190,13 @@ impl Reply {
     pub fn with_header(mut self, name: &str, value: impl Display) -> Self {
         self.headers += &format!("{name}: {value}\r\n");
         self
+    }
+
+    async fn send(self, mut io: Box<dyn Io>) -> io::Result<()> {
+        let length = self.body.len();
+        let whole = self.with_header("Connection", "close").with_header("Content-Length", length);
+        io.write_all(whole.into_text().as_bytes()).await?;
+        io.shutdown().await
     }
 
     fn into_text(self) -> String {

@@ -104,3 +104,67 @@ fn closed(payload: &[u8]) -> End {
         .map_or((NO_CODE, &[][..]), |(code, reason)| (u16::from_be_bytes(*code), reason));
     End::Closed { code, reason: if reason.is_empty() { "no reason given".into() } else { printable(reason) } }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use tungstenite::protocol::frame::Frame;
+
+    use super::*;
+
+    fn read(bytes: &[u8], step: usize) -> (Vec<Vec<u8>>, Result<(), End>) {
+        let (mut frames, mut messages, mut rest) = (Frames::new(), Vec::new(), bytes);
+        while !rest.is_empty() {
+            let count = std::io::Read::read(&mut &rest[..step.min(rest.len())], frames.space()).unwrap();
+            rest = &rest[count..];
+            let outcome = frames.advance(count, |message| {
+                if let Message::Data(data) = message {
+                    messages.push(data.to_vec());
+                }
+            });
+            if outcome.is_err() {
+                return (messages, outcome);
+            }
+        }
+        (messages, Ok(()))
+    }
+
+    #[test]
+    fn a_huge_length_is_refused_at_its_header() {
+        assert_eq!(read(b"\x82\x7f\x7f\xff\xff\xff\xff\xff\xff\xff", 10).1, Err(too_large()));
+    }
+
+    #[test]
+    fn a_close_comes_after_the_data_before_it_and_its_reason_is_made_printable() {
+        let closed = End::Closed { code: 1008, reason: "a [b".into() };
+        assert_eq!(read(b"\x82\x01x\x88\x06\x03\xf0a\x1b[b", 99), (vec![b"x".to_vec()], Err(closed)));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn messages_survive_any_fragments_and_reads(
+            lengths in prop::collection::vec(prop::collection::vec(prop_oneof![0..300usize, 65_000..140_000usize], 1..3), 0..6),
+            step in prop_oneof![1..10usize, 1000..300_000usize],
+        ) {
+            let (mut bytes, mut messages) = (Vec::new(), Vec::new());
+            for fragments in lengths {
+                let fragments: Vec<_> = fragments.iter().map(|&length| vec![length as u8; length % (step * 500)]).collect();
+                for (index, fragment) in fragments.iter().enumerate() {
+                    let opcode = OpCode::Data(if index == 0 { Data::Binary } else { Data::Continue });
+                    Frame::message(fragment.clone(), opcode, index + 1 == fragments.len()).format(&mut bytes).unwrap();
+                    Frame::ping(vec![1]).format(&mut bytes).unwrap();
+                }
+                messages.push(fragments.concat());
+            }
+            prop_assert_eq!(read(&bytes, step), (messages, Ok(())));
+        }
+
+        #[test]
+        fn any_bytes_read_the_same_in_any_steps(bytes: Vec<u8>) {
+            prop_assert_eq!(read(&bytes, 1), read(&bytes, 1000));
+        }
+    }
+}

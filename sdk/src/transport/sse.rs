@@ -49,3 +49,34 @@ impl Events {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn an_endless_line_is_refused() {
+        let (mut events, piece) = (Events::default(), vec![b'x'; MAX_MESSAGE]);
+        let outcomes = [(); 3].map(|()| events.feed(&piece, |_, _| panic!("no event has ended")));
+        assert_eq!(outcomes, [Ok(()), Ok(()), Err(too_large())]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn events_survive_any_reads(sent in prop::collection::vec(("[a-z]{0,3}", "[ -~]{0,40}"), 0..6), step in 1..50usize, crlf: bool) {
+            let text: String = sent.iter().map(|(name, data)| format!("event: {name}\ndata: {data}\n\n")).collect();
+            let text = if crlf { text.replace('\n', "\r\n") } else { text };
+            let (mut events, mut got) = (Events::default(), Vec::new());
+            let string = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap();
+            for piece in text.as_bytes().chunks(step) {
+                events.feed(piece, |name, data| got.push((string(name), string(data)))).unwrap();
+            }
+            prop_assert_eq!(got, sent);
+        }
+    }
+}
