@@ -72,20 +72,23 @@ impl Options {
         }
 
         let mut from = [file.all("sources"), flags("--from", &self.from, context)].concat();
-        let asks_for_implied = from.extract_if(.., |field| field.literal() == Some("manifest")).last();
+        let asks_for_implied = from.extract_if(.., |field| manifest::is_source(field)).last();
         let manifest_path = self.manifest.clone().or(file.get("manifest").and_then(|path| path.path()));
         if let (Some(field), None) = (&asks_for_implied, &manifest_path) {
             field.refuse("there is no manifest to take sources from; add --manifest");
         }
         let takes_over = from.is_empty() || asks_for_implied.is_some();
         let manifest = manifest_path.and_then(|path| manifest::read(&path, takes_over, &instance, context));
-        let Manifest { mut destinations, sources: implied, queue_size, longest_line } =
+        let Manifest { mut destinations, sources: mut implied, queue_size, longest_line } =
             manifest.unwrap_or_default();
 
         let to = destinations::limited([file.all("destinations"), flags("--to", &self.to, context)].concat());
         destinations.extend(to.iter().filter_map(|field| destinations::read(field, &instance)).flatten());
         number_namesakes(&mut destinations);
         let mut sources = read_sources(&from, &destinations);
+        if let Some(field) = &asks_for_implied {
+            manifest::apply_source_options(field, &mut implied);
+        }
         if !implied.is_empty() {
             let hand_over = SourceKind::UnixDatagram(data_dir.join("syslog.sock"));
             add_implied(&mut sources, implied.into_iter().chain([hand_over]), &destinations);

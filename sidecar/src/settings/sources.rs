@@ -57,9 +57,9 @@ pub fn read(field: &Field) -> Option<Source> {
 
 /// A name that the user gives to a source or a destination.
 pub fn name(field: &Field) -> Option<String> {
-    field.convert("a name of up to 100 letters, digits, spaces and . _ - : / + @ [ ]", |name| {
-        let allowed = |c: char| c.is_alphanumeric() || " ._-:/+@[]".contains(c);
-        ((1..=100).contains(&name.len()) && name.chars().all(allowed)).then(|| name.into())
+    field.convert("a name of up to 100 bytes without #, \" or \\", |name| {
+        let is_reserved = |c: char| c.is_control() || "#\"\\".contains(c);
+        ((1..=100).contains(&name.len()) && !name.contains(is_reserved)).then(|| name.into())
     })
 }
 

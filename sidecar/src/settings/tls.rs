@@ -27,6 +27,13 @@ pub fn read(section: &Section, secure: bool, role: Role) -> Option<Tls> {
         }
         return None;
     }
+    // A template that left one of these empty must not turn a check off.
+    for key in ["ca", "peer", "fingerprint"]
+        .into_iter()
+        .filter(|key| section.has(key) && section.all(key).is_empty())
+    {
+        section.field.refuse(format_args!("`{key}` has no value"));
+    }
     let (cert, key) = (section.get("cert"), takes(&"key").then(|| section.get("key")).flatten());
     if role == Role::Listener && cert.is_none() && key.is_none() {
         section.field.refuse("a TLS listener needs `cert` and `key`");

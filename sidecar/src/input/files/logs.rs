@@ -125,6 +125,11 @@ impl Logs {
         self.logs.len() + self.shared.searches.iter().map(Search::directories).sum::<usize>()
     }
 
+    /// How many logs a glance looks at.
+    pub fn active(&self) -> usize {
+        self.active.len()
+    }
+
     fn search(&mut self) {
         let started = batch::now();
         for index in 0..self.shared.searches.len() {

@@ -38,8 +38,9 @@ use crate::{
     settings::Files,
 };
 
-/// How often the files that are in use are polled.
+/// How often the files that are in use are polled, unless there are thousands.
 const GLANCE: Duration = Duration::from_millis(100);
+const GLANCE_PER_FILE: Duration = Duration::from_micros(100);
 /// The pause between sweeps grows with the number of files, so that their share of a core stays the same.
 const SWEEP_PER_FILE: Duration = Duration::from_micros(500);
 const SLOWEST_SWEEP: Duration = Duration::from_secs(5);
@@ -136,7 +137,8 @@ impl Tailer {
                 next_save = Instant::now() + SAVE + SAVE_PER_FILE * size;
             }
             if round == Round::CaughtUp {
-                self.link.runtime.block_on(async { timeout(GLANCE, self.link.stop.cancelled()).await.ok() });
+                let pause = GLANCE.max(GLANCE_PER_FILE * self.logs.active() as u32);
+                self.link.runtime.block_on(async { timeout(pause, self.link.stop.cancelled()).await.ok() });
             }
         }
         self.save();

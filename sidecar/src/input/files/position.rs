@@ -75,11 +75,11 @@ fn bytes_before<'b>(content: &mut Content, offset: u64, buffer: &'b mut [u8; MAR
     content.read_at(offset - length, &mut buffer[..length as usize])
 }
 
-fn first_line(content: &mut Content) -> io::Result<u32> {
+pub fn first_line(content: &mut Content) -> io::Result<u32> {
     Ok(hash_first_line(content.read_at(0, &mut [0; MARK])?))
 }
 
-fn hash_first_line(bytes: &[u8]) -> u32 {
+pub fn hash_first_line(bytes: &[u8]) -> u32 {
     let bytes = &bytes[..bytes.len().min(MARK)];
     crc32fast::hash(&bytes[..memchr(b'\n', bytes).unwrap_or(bytes.len())])
 }

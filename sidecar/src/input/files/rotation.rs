@@ -15,7 +15,7 @@ use std::{
 use super::{
     content::{Content, Stamp, is_compressed, present},
     log::{Log, Shared},
-    position::{MARK, Position, is_copy},
+    position::{MARK, Position, first_line, is_copy},
     search::Listing,
     track::Track,
 };
@@ -28,7 +28,9 @@ pub const SLACK_NANOS: i64 = 5 * SECOND;
 /// Whether `name` is `log` with a number or a date after it, such as `a.log.1`, `a.log-20270104.gz` or `a.log.old`.
 pub fn is_rotation(log: &[u8], name: &[u8]) -> bool {
     let Some(suffix) = name.strip_prefix(log).filter(|suffix| !suffix.is_empty()) else { return false };
-    match suffix.strip_suffix(b".gz").unwrap_or(suffix) {
+    let suffix = suffix.strip_suffix(b".gz").unwrap_or(suffix);
+    // logrotate adds a date and `.backup` to a file that its writer created in the middle of a rotation.
+    match suffix.strip_suffix(b".backup").filter(|date| !date.is_empty()).unwrap_or(suffix) {
         b"" | b".old" => true,
         [b'.' | b'-' | b'_', b'0'..=b'9', rest @ ..] => {
             rest.iter().all(|b| b.is_ascii_digit() || b".-_:TZ".contains(b))
@@ -77,11 +79,11 @@ impl Log {
 
     fn try_to_settle(&mut self, moved_to: Option<&Path>, shared: &mut Shared) -> io::Result<()> {
         let started = batch::now();
+        let opening = self.opening();
         self.lose_the_displaced(shared)?;
         let mut live = Stranger::at(self.path.clone(), shared)?;
         let directory = self.path.parent().unwrap_or(Path::new("/")).to_owned();
-        // Only a file that was read and is lost makes it worth a listing of its own.
-        let is_searching = self.files.iter().any(|track| track.path.is_none());
+        let is_searching = !self.files.is_empty();
         let listing = if is_searching {
             shared.listings.of(&directory)?
         } else {
@@ -129,6 +131,9 @@ impl Log {
         }
         self.files.iter_mut().filter(|track| track.path.is_none()).try_for_each(Track::see_held)?;
         self.files.sort_by_key(|track| (track.path.as_ref() == Some(&self.path), track.stamp.modified));
+        if let Some(live) = self.files.last_mut().filter(|track| track.path.as_ref() == Some(&self.path)) {
+            live.opening = opening;
+        }
         // Nothing that turns up later could safely be taken for one of these.
         let is_nameless =
             |track: &Track| track.path.is_none() && track.position.offset == 0 && !track.is_held();
@@ -143,6 +148,12 @@ impl Log {
             io::ErrorKind::PermissionDenied,
             "its permissions keep it from the user syslog and the group vcap",
         ))
+    }
+
+    /// The checksum of the first line under the log's name.
+    fn opening(&self) -> Option<u32> {
+        let stamp = Stamp::at(&self.path).ok()??;
+        first_line(&mut Content::open(&self.path, stamp.id).ok()?).ok()
     }
 
     /// Marks the files that are no longer where, or what, they were. Returns whether there are any.

@@ -204,6 +204,17 @@ fn follows_a_writer_that_stays_with_the_renamed_file() {
 }
 
 #[test]
+fn reads_a_file_that_logrotate_moved_out_of_its_own_way() {
+    let mut rig = Rig::new("*.log");
+    rig.append("a.log", "one\n");
+    assert_eq!(rig.lines(), ["one"]);
+    rig.rename("a.log", "a.log.1");
+    rig.append("a.log-2027010423.backup", "two\n");
+    rig.append("a.log", "three\n");
+    assert_eq!(rig.lines(), ["two", "three"]);
+}
+
+#[test]
 fn a_file_is_sent_once_whatever_names_it_gets() {
     let mut rig = Rig::new("**/*.log");
     rig.most_held = 0;

@@ -14,7 +14,7 @@ use super::{
     content::{Content, Stamp, is_compressed},
     lines::{Sequel, Splitter},
     offsets::optional_path,
-    position::Position,
+    position::{Position, hash_first_line},
 };
 use crate::batch::{self, Batch};
 
@@ -39,6 +39,10 @@ pub struct Track {
     /// It is lost because its inode now holds something else.
     #[serde(skip)]
     pub truncated: bool,
+    /// The checksum of its first line before rotated files were last looked for. Until something has been read, only
+    /// this shows a truncation since then, whose copy must go first.
+    #[serde(skip)]
+    pub opening: Option<u32>,
     #[serde(skip)]
     held: Option<(Content, Rc<()>)>,
     /// When it was last seen to change, or to vanish.
@@ -89,6 +93,7 @@ impl Track {
             position,
             unread: true,
             truncated: false,
+            opening: None,
             held: None,
             changed: None,
             tried: None,
@@ -200,7 +205,10 @@ impl Track {
             }
             // One read brings the checked bytes and the new ones, so no truncation can come between them.
             let bytes = content.read_at(start, &mut reader.buffer[..wanted])?;
-            if !self.position.continues_in(bytes) {
+            let opening = self.opening.take().filter(|_| self.position.offset == 0);
+            if !self.position.continues_in(bytes)
+                || opening.is_some_and(|first| first != hash_first_line(bytes))
+            {
                 return Ok(Reading::Rewritten);
             }
             let is_last = bytes.len() < lead + chunk;

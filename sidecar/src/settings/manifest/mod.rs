@@ -36,6 +36,25 @@ pub fn is_one(file: &Section) -> bool {
         .any(|key| file.has(key))
 }
 
+/// Whether a source is the word `manifest`, which stands for those that the manifest implies.
+pub fn is_source(field: &Field) -> bool {
+    field
+        .literal()
+        .and_then(|url| url.split('?').next())
+        .is_some_and(|word| word.eq_ignore_ascii_case("manifest"))
+}
+
+pub fn apply_source_options(field: &Field, sources: &mut [SourceKind]) {
+    let Some((_, options)) = Section::of_url(field) else { return };
+    let skip_existing = options.switch("skip_existing").unwrap_or(false);
+    options.finish();
+    for source in sources {
+        if let SourceKind::Files(files) = source {
+            files.skip_existing = skip_existing;
+        }
+    }
+}
+
 /// If the sidecar `takes_over`, the manifest also brings the sources and the line format that its properties meant.
 pub fn read<'a>(
     path: &Path,

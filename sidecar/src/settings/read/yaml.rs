@@ -86,7 +86,11 @@ impl Builder {
         for event in Parser::new_from_str(text) {
             let (event, span) = event.map_err(|error| {
                 self.line = error.marker().line();
-                anyhow!("not valid YAML: {}", error.info())
+                let pasted = (1..).zip(text.lines()).find(|(_, line)| line.contains('\u{a0}'));
+                let hint = pasted.map(|(line, _)| {
+                    format!("; line {line} has a no-break space, which is no space in YAML")
+                });
+                anyhow!("not valid YAML: {}{}", error.info(), hint.unwrap_or_default())
             })?;
             self.line = span.start.line();
             let finished = self.take(event)?;

@@ -42,6 +42,13 @@ fn with_other_sources_it_is_only_a_destination() {
 }
 
 #[test]
+fn its_files_can_skip_what_the_old_forwarder_sent() {
+    let settings = manifest_with(flags(&["manifest?skip-existing"], &[]), "syslog: {address: a}").unwrap();
+    let SourceKind::Files(files) = &settings.sources[2].kind else { panic!("{settings:?}") };
+    assert_eq!((&*files.glob, files.skip_existing), ("/var/vcap/sys/log/*/**/*.log", true));
+}
+
+#[test]
 fn names_the_key_and_the_choices() {
     assert_says(
         manifest("properties:\n  syslog_daemon_config:\n    transport: smoke\n    port: 70000\n"),

@@ -1,3 +1,4 @@
+mod docs;
 mod manifests;
 mod urls;
 mod yaml;

@@ -138,6 +138,8 @@ fn refuses_a_file_that_cannot_be_read_or_is_past_a_limit() {
         &["config.yml:4: hostname: is given twice"],
     );
     assert_says(config(&format!("{SMALLEST}---\n{SMALLEST}")), &["second YAML document"]);
+    assert_says(config("a:\u{a0}b\nc: d\n"), &["line 1 has a no-break space"]);
+    assert_says(config("sources: stdin\ndestinations: {url: 'tls://a', ca: }"), &["`ca` has no value"]);
     assert_says(config("properties: {}"), &["--manifest"]);
     assert_says(
         load_files(Options::default(), &[("config.yml", b"a: b\n# caf\xe9")]),
