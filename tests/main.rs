@@ -12,4 +12,5 @@ mod relp;
 mod rsyslog;
 mod settings;
 mod support;
+mod syslog_ng;
 mod tls;

@@ -2,6 +2,8 @@
 
 use std::{fs, io::Write, os::unix::net::UnixDatagram};
 
+use nozzle_sdk::testing::{Platform, Sample};
+
 use crate::support::*;
 
 #[test]
@@ -70,4 +72,35 @@ fn a_yaml_file_sets_what_urls_cannot() {
         r#"[instance@47450 director="" deployment="cf" group="router" az="z1" id="i"][hunter2@41058] "#;
     assert!(arrived().iter().all(|line| line.contains(added) && number(line) < Some(100)), "{:?}", arrived());
     assert!(!sidecar.log().contains("hunter2"));
+}
+
+#[test]
+fn a_firehose_takes_its_login_and_its_tuning_from_the_file() {
+    const APP: &str = "0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d";
+
+    let (client, user) = (Platform::CLIENT_ID, Platform::USER);
+    for own_address in [true, false] {
+        let (platform, dir) = (Platform::start(), tempfile::tempdir().unwrap());
+        platform.add_app(APP, "shop", "dev", "acme");
+        let (api, firehose) = (platform.api_url(), platform.firehose_url("test"));
+        let (source, secret, connections) = if own_address {
+            let login = format!("uaa: '{api}', client_id: {client}, client_secret: {{env: S}}");
+            (
+                format!("url: '{firehose}', connections: 2, buffer_size: 1m, {login}"),
+                Platform::CLIENT_SECRET,
+                2,
+            )
+        } else {
+            (
+                format!("url: '{api}', app: {APP}, names: false, user: {user}, password: {{env: S}}"),
+                Platform::PASSWORD,
+                1,
+            )
+        };
+        fs::write(dir.path().join("s.yml"), format!("sources: {{{source}}}")).unwrap();
+        let sidecar = Sidecar::start_in(dir, "--config {dir}/s.yml --to stdout", &[("S", secret)]);
+        wait_until("the connections", || platform.connections() == connections);
+        platform.push(Sample::log(APP, "seq=0"));
+        sidecar.expect(0..1);
+    }
 }

@@ -24,10 +24,21 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(5);
 pub fn builder(settings: &Firehose) -> Result<Builder> {
     let builder =
         Nozzle::builder(settings.url.as_str()).tls_config(Arc::new(tls::client_config(&settings.tls)?));
-    let builder = builder.lookup_names(settings.url.scheme().starts_with("http"));
+    let mut builder = builder.lookup_names(settings.names);
+    if let Some(uaa) = &settings.uaa {
+        builder = builder.uaa(uaa.as_str());
+    }
+    if let Some(count) = settings.connections {
+        builder = builder.connections(count);
+    }
+    if let Some(size) = settings.buffer_size {
+        builder = builder.buffer_size(size);
+    }
     Ok(match &settings.login {
         Some(Login::Token(token)) => builder.token(token.expose_secret()),
         Some(Login::Client { id, secret }) => builder.client_credentials(id, secret.expose_secret()),
+        Some(Login::User { name, password }) => builder.password(name, password.expose_secret()),
+        None if settings.url.scheme() == "grpcs" => builder,
         None => builder.cf_cli(),
     })
 }

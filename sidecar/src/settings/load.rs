@@ -10,7 +10,8 @@ use std::{
 use nix::unistd::{Uid, User, gethostname};
 
 use super::{
-    Address, Destination, Mistakes, Settings, Source, SourceKind, Transport, destinations, format, instance,
+    Address, Destination, Mistakes, Settings, Source, SourceKind, Transport, destinations, firehose, format,
+    instance,
     manifest::{self, Manifest},
     queue,
     read::{Context, Dialect, Field, Section},
@@ -166,7 +167,9 @@ fn read_sources(fields: &[Field], destinations: &[Destination]) -> Vec<Source> {
     let mut sources: Vec<Source> = Vec::new();
     for field in &destinations::limited(fields.to_vec()) {
         let Some(source) = sources::read(field) else { continue };
-        sources::require_for_run(&source, field);
+        if let SourceKind::Firehose(settings) = &source.kind {
+            firehose::require_for_run(settings, field);
+        }
         let both_stdin =
             |other: &Source| matches!((&other.kind, &source.kind), (SourceKind::Stdin, SourceKind::Stdin));
         if sources.iter().any(|other| other.name == source.name || both_stdin(other)) {

@@ -6,6 +6,7 @@
 mod destinations;
 mod endpoint;
 mod filter;
+mod firehose;
 mod format;
 mod instance;
 mod load;

@@ -57,6 +57,7 @@ pub struct Source {
 }
 
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "there are few, made once")]
 pub enum SourceKind {
     UnixDatagram(PathBuf),
     UnixStream(PathBuf),
@@ -96,8 +97,14 @@ pub enum AppName {
 pub struct Firehose {
     /// As the SDK's builder takes it, less the credentials and the TLS options.
     pub url: Url,
-    /// `None` is allowed only for `tail`, which then uses the `cf` CLI's login.
+    /// The Reverse Log Proxy takes none. Otherwise `None` is only for `tail`, which then uses the `cf` CLI's login.
     pub login: Option<Login>,
+    /// For a login at the Firehose's own address.
+    pub uaa: Option<Url>,
+    pub connections: Option<usize>,
+    pub buffer_size: Option<usize>,
+    /// Ask the Cloud Controller for the names that envelopes lack.
+    pub names: bool,
     pub tls: Tls,
 }
 
@@ -105,6 +112,7 @@ pub struct Firehose {
 pub enum Login {
     Token(SecretString),
     Client { id: String, secret: SecretString },
+    User { name: String, password: SecretString },
 }
 
 #[derive(Debug, Clone)]

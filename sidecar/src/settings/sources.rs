@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    AppName, Files, Firehose, Login, Source, SourceKind,
+    AppName, Files, Firehose, Source, SourceKind, firehose,
     read::{Field, Link, Section},
     tls::{self, Role},
 };
@@ -21,8 +21,7 @@ enum Scheme {
     Relp { secure: bool },
     Files,
     Stdin,
-    Firehose { secure: bool },
-    CloudController { secure: bool },
+    Firehose { secure: bool, kind: firehose::Kind },
 }
 
 const SCHEMES: &[(&str, Scheme)] = &[
@@ -35,10 +34,11 @@ const SCHEMES: &[(&str, Scheme)] = &[
     ("relp+tls", Scheme::Relp { secure: true }),
     ("file", Scheme::Files),
     ("stdin", Scheme::Stdin),
-    ("ws", Scheme::Firehose { secure: false }),
-    ("wss", Scheme::Firehose { secure: true }),
-    ("http", Scheme::CloudController { secure: false }),
-    ("https", Scheme::CloudController { secure: true }),
+    ("ws", Scheme::Firehose { secure: false, kind: firehose::Kind::WebSocket }),
+    ("wss", Scheme::Firehose { secure: true, kind: firehose::Kind::WebSocket }),
+    ("http", Scheme::Firehose { secure: false, kind: firehose::Kind::CloudController }),
+    ("https", Scheme::Firehose { secure: true, kind: firehose::Kind::CloudController }),
+    ("grpcs", Scheme::Firehose { secure: true, kind: firehose::Kind::ReverseLogProxy }),
 ];
 
 /// The registered ports of syslog and of syslog over TLS. RELP has none.
@@ -82,8 +82,9 @@ fn kind(scheme: Scheme, link: &Link, options: &Section) -> Option<SourceKind> {
         }
         Scheme::Files => SourceKind::Files(files(link, options)?),
         Scheme::Stdin => link.bare().map(|()| SourceKind::Stdin)?,
-        Scheme::Firehose { secure } => SourceKind::Firehose(firehose(link, options, secure, false)?),
-        Scheme::CloudController { secure } => SourceKind::Firehose(firehose(link, options, secure, true)?),
+        Scheme::Firehose { secure, kind } => {
+            SourceKind::Firehose(firehose::read(link, options, secure, kind)?)
+        }
     })
 }
 
@@ -145,70 +146,5 @@ fn glob(field: &Field, pattern: &str) -> Option<String> {
     match glob::Pattern::new(pattern) {
         Ok(_) => Some(pattern.into()),
         Err(error) => field.mistake(format_args!("not a valid glob: {}", error.msg)),
-    }
-}
-
-fn firehose(link: &Link, options: &Section, secure: bool, discovered: bool) -> Option<Firehose> {
-    let tls = tls::read(options, secure, Role::Client).unwrap_or_default();
-    let mut query = Vec::new();
-    if discovered {
-        query.extend(
-            options.get("subscription").and_then(|id| id.filled_text()).map(|id| ("subscription", id)),
-        );
-        let streams = [("firehose", "firehose"), ("gateway", "gateway")];
-        let stream = options.get("stream").and_then(|stream| stream.choice(&streams));
-        query.extend(stream.filter(|stream| *stream != "firehose").map(|stream| ("stream", stream.into())));
-    }
-    let filter =
-        options.get("filter_type").and_then(|only| only.choice(&[("logs", "logs"), ("metrics", "metrics")]));
-    query.extend(filter.map(|only| ("filter-type", only.into())));
-
-    let url = link.url(&link.scheme);
-    let login = login(options, url.as_ref().and_then(|(_, login)| login.clone()));
-    let (mut url, _) = url?;
-    if !discovered && url.path().trim_matches('/').split('/').count() < 2 {
-        return link.field.mistake("the subscription id is missing; write wss://HOST/firehose/ID");
-    }
-    if !query.is_empty() {
-        url.query_pairs_mut().extend_pairs(query);
-    }
-    Some(Firehose { url, login, tls })
-}
-
-/// The first of the YAML keys, the URL's user and password, and the environment.
-fn login(options: &Section, in_url: Option<(String, String)>) -> Option<Login> {
-    let variable = |name| options.field.context.variable(name).map(String::from);
-    // A value that cannot be read has its mistake already, and must not earn a second one for being absent.
-    let written = |key| options.get_in_yaml(key).map(|field| field.filled_text().unwrap_or_default());
-    let (token, id, secret) = (written("token"), written("client_id"), written("client_secret"));
-    let (url_id, url_secret) = in_url.unzip();
-    let (id, secret) = (id.or(url_id), secret.or(url_secret.filter(|secret| !secret.is_empty())));
-    if let Some(token) = token {
-        if id.is_some() || secret.is_some() {
-            options.field.refuse("give either a token, or a client id and secret");
-        }
-        return Some(Login::Token(token.into()));
-    }
-    let names_client = id.is_some() || secret.is_some();
-    let id = id.or_else(|| variable("FIREHOSE_CLIENT_ID"));
-    match (id, secret.or_else(|| variable("FIREHOSE_CLIENT_SECRET")), variable("FIREHOSE_TOKEN")) {
-        (Some(id), Some(secret), _) => Some(Login::Client { id, secret: secret.into() }),
-        (_, _, Some(token)) if !names_client => Some(Login::Token(token.into())),
-        (Some(_), None, _) => options.field.mistake("the client has no secret; set FIREHOSE_CLIENT_SECRET"),
-        (None, Some(_), _) => options.field.mistake("the client has no id; set FIREHOSE_CLIENT_ID"),
-        (None, None, _) => None,
-    }
-}
-
-/// What `run` needs of a Firehose and `tail` can do without.
-pub fn require_for_run(source: &Source, field: &Field) {
-    let SourceKind::Firehose(Firehose { url, login, .. }) = &source.kind else { return };
-    let half_set =
-        ["FIREHOSE_CLIENT_ID", "FIREHOSE_CLIENT_SECRET"].iter().any(|v| field.context.variable(v).is_some());
-    if login.is_none() && !half_set {
-        field.refuse("the Firehose needs FIREHOSE_CLIENT_ID and FIREHOSE_CLIENT_SECRET, or FIREHOSE_TOKEN");
-    }
-    if url.scheme().starts_with("http") && !url.query_pairs().any(|(key, _)| key == "subscription") {
-        field.refuse("add ?subscription=ID; instances with the same id share the stream");
     }
 }

@@ -42,7 +42,7 @@ fn names_each_kind_of_source() {
         ("file:///var/vcap/sys/log/*/*.log?skip-existing", "file:///var/vcap/sys/log/*/*.log"),
         ("stdin", "stdin"),
         (
-            "wss://id:pw@doppler.example.com/firehose/a?filter-type=logs",
+            "wss://id:pw@doppler.example.com/firehose/a?filter-type=logs&uaa=https://uaa",
             "wss://doppler.example.com/firehose/a",
         ),
         ("https://api.example.com?subscription=a&stream=gateway", "https://api.example.com"),
@@ -68,10 +68,17 @@ fn the_firehose_login_comes_from_the_url_or_the_environment() {
         login("https://api?subscription=a", &LOGIN).unwrap(),
         "https://api/?subscription=a nozzle hunter2"
     );
-    assert_eq!(login("ws://me:a%2Fb@host/firehose/a", &LOGIN).unwrap(), "ws://host/firehose/a me a/b");
+    assert_eq!(
+        login("ws://me:a%2Fb@host/firehose/a?uaa=http://uaa", &LOGIN).unwrap(),
+        "ws://host/firehose/a me a/b"
+    );
     assert_eq!(login("ws://host/firehose/a", &[("FIREHOSE_TOKEN", "bearer t\n")]).unwrap(), "bearer t");
     assert_says(login("ws://host/firehose/a", &[]), &["FIREHOSE_CLIENT_ID", "FIREHOSE_TOKEN"]);
     assert_says(login("ws://host/firehose/a", &LOGIN[..1]), &["has no secret"]);
+    assert_says(login("ws://host/firehose/a", &LOGIN), &["add `uaa`"]);
+    assert_eq!(login("ws://host/firehose/a", &[LOGIN[0], LOGIN[1], ("FIREHOSE_TOKEN", "t")]).unwrap(), "t");
+    assert_says(login("https://api?app=shop", &LOGIN), &["cf app NAME --guid"]);
+    assert_says(login("grpcs://rlp:8082?subscription=a", &[]), &["needs `cert` and `key`"]);
     assert_says(login("https://api", &LOGIN), &["?subscription=ID"]);
     assert_says(login("wss://host/firehose", &LOGIN), &["subscription id is missing"]);
 }
