@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::anyhow;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{Driver, TICK, WIND_DOWN};
 use crate::output::link::{Cause, Failure, Link};
@@ -23,6 +23,8 @@ const PATIENCE_WITHOUT_ACKNOWLEDGEMENTS: Duration = Duration::from_secs(120);
 /// A peer that closes this soon after the first line, this many times in a row, is rejecting what it reads.
 const INSTANT_CLOSE: Duration = Duration::from_millis(300);
 const INSTANT_CLOSES: u32 = 3;
+
+const LAST_BYTES_POLL: Duration = Duration::from_millis(5);
 
 pub enum End {
     Stopped,
@@ -83,7 +85,8 @@ impl Driver {
         let mut draining = false;
         loop {
             let was_full = self.sender.feed(link).map_err(|error| Cause::DOWN.because(error))?;
-            if draining && self.sender.is_finished() {
+            let is_finished = draining && self.sender.is_finished();
+            if is_finished && link.arrived() == link.written() {
                 return Ok(End::Stopped);
             }
             if pulse.first_sent.is_none() && self.sender.is_busy() {
@@ -109,6 +112,8 @@ impl Driver {
                 }
                 () = self.stop.drain.cancelled(), if !draining => draining = true,
                 () = self.sender.has_more(), if has_room => {}
+                // Nothing announces that the kernel has sent its last byte.
+                () = async { sleep(LAST_BYTES_POLL).await }, if is_finished => {}
             }
         }
     }
