@@ -11,6 +11,7 @@ mod queue;
 mod relp;
 mod rsyslog;
 mod settings;
+mod soak;
 mod support;
 mod syslog_ng;
 mod tls;

@@ -1,6 +1,6 @@
 //! Restarts, kills, damage and a full disk.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use crate::support::*;
 
@@ -68,39 +68,24 @@ fn a_new_address_keeps_the_backlog() {
 #[test]
 #[ignore = "mounts a small tmpfs, which needs root"]
 fn a_full_disk_is_a_full_queue() {
-    struct Mount(std::path::PathBuf);
-    impl Drop for Mount {
-        fn drop(&mut self) {
-            let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
-        }
-    }
     let (dir, aggregator) = (tempfile::tempdir().unwrap(), Aggregator::tcp());
-    let mount = Mount(dir.path().join("data"));
-    fs::create_dir(&mount.0).unwrap();
-    assert!(
-        Command::new("mount")
-            .args(["-t", "tmpfs", "-o", "size=8m", "tmpfs"])
-            .arg(&mount.0)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let disk = SmallDisk::mount(dir.path().join("data"), "8m");
     aggregator.stop();
     let mut sidecar =
         Sidecar::start_in(dir, &format!("--from unix://{{dir}}/in --to {}", aggregator.url()), &[]);
     send_unix(&sidecar.path("in"), 0..100_000);
     sidecar.wait_for_log("queue_overflow");
-    assert!(fs::write(mount.0.join("other"), [0; 200_000]).is_ok(), "the queue took the last of the disk");
+    assert!(disk.fill() > 200_000, "the queue took the last of the disk");
+    disk.free();
     aggregator.start();
     sidecar.wait_for_log("has room again");
     wait_until("the backlog to be deleted", || sidecar.segments().len() <= 6);
-    assert!(fs::write(mount.0.join("other"), vec![0; 9 << 20]).is_err());
+    disk.fill();
     send_unix(&sidecar.path("in"), 100_000..150_000);
-    fs::remove_file(mount.0.join("other")).unwrap();
+    disk.free();
     send_unix(&sidecar.path("in"), paced(150_000..150_010, 20));
     aggregator.wait_for(150_009..150_010);
     let totals = &sidecar.stop()[0];
     assert_eq!((totals["received"], totals["delivered"]), (150_010, aggregator.numbers().len() as u64));
     assert_eq!(totals["dropped"], aggregator.told_dropped());
-    drop(mount);
 }

@@ -174,10 +174,9 @@ fn a_hundred_kills_under_relp_load_lose_no_acknowledged_message() {
             }
         }
     });
-    let mut random = 1_u64;
+    let mut random = Random(1);
     for _ in 0..100 {
-        random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        let target = acknowledged.load(SeqCst) + 1 + (random >> 33) % 2000;
+        let target = acknowledged.load(SeqCst) + 1 + random.below(2000);
         wait_until("more acknowledgements", || acknowledged.load(SeqCst) >= target);
         sidecar.kill();
         sidecar.restart();

@@ -4,6 +4,7 @@ mod aggregator;
 mod http_server;
 mod rsyslog;
 mod sidecar;
+mod small_disk;
 
 use std::{
     collections::BTreeSet,
@@ -28,6 +29,7 @@ pub use self::{
     http_server::{HttpServer, Request},
     rsyslog::Rsyslog,
     sidecar::{Sidecar, command},
+    small_disk::SmallDisk,
 };
 
 /// Long enough for a busy machine; a passing test never waits for it.
@@ -100,6 +102,16 @@ pub fn paced(numbers: Range<u64>, rate: u32) -> impl Iterator<Item = u64> {
     numbers.inspect(move |number| {
         sleep((Duration::from_secs(number - first) / rate).saturating_sub(began.elapsed()))
     })
+}
+
+/// The same numbers for the same seed.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, limit: u64) -> u64 {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) % limit
+    }
 }
 
 /// Anything that collects the lines that it is sent.

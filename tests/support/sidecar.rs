@@ -132,9 +132,13 @@ impl Sidecar {
     }
 
     pub fn peak_memory_mib(&self) -> u64 {
+        self.memory_kib("VmHWM") / 1024
+    }
+
+    /// A figure of `/proc/PID/status`.
+    pub fn memory_kib(&self, name: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap()
-            / 1024
+        status.split_once(&format!("{name}:")).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }
 
     /// The queue's segment files, oldest first.
