@@ -1,6 +1,9 @@
 //! Aggregators that close, stall, die and come back.
 
-use std::io::Write;
+use std::{
+    io::{Read, Write},
+    net::TcpListener,
+};
 
 use crate::support::*;
 
@@ -121,4 +124,25 @@ fn udp_keeps_its_messages_while_the_port_is_closed() {
     sidecar.wait_for_log("destination_down");
     let receiver = Sidecar::start(&format!("--from udp://127.0.0.1:{port} --to stdout"));
     receiver.expect(0..50);
+}
+
+#[test]
+fn a_server_of_another_protocol_is_named_and_its_close_is_not_delivery() {
+    let answers: [(&[u8], _); 3] = [
+        (b"\x15\x03\x03\x00\x02\x02\x46", "tls://"),
+        (b"HTTP/1.1 400 Bad\r\n\r\n", "http://"),
+        (b"0 serverclose 0\n", "relp://"),
+    ];
+    for (answer, remedy) in answers {
+        let (wrong, right) = (TcpListener::bind("127.0.0.1:0").unwrap(), Aggregator::tcp());
+        let to = format!("tcp://{}?fallback={}", wrong.local_addr().unwrap(), right.url());
+        let sidecar = Sidecar::start(&format!("--from unix://{{dir}}/in --to {to}"));
+        let (mut stream, _) = wrong.accept().unwrap();
+        send_unix(&sidecar.path("in"), [0]);
+        assert!(stream.read(&mut [0; 1000]).unwrap() > 0);
+        stream.write_all(answer).unwrap();
+        drop((stream, wrong));
+        right.expect(0..1);
+        assert!(sidecar.wait_for_log("destination_down").contains(&format!("use {remedy}")));
+    }
 }

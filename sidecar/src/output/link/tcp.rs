@@ -46,6 +46,14 @@ impl Tcp {
     }
 }
 
+/// A server of another protocol reads our lines, complains and closes, which would otherwise pass for delivery.
+fn check_protocol(said: &[u8]) -> anyhow::Result<()> {
+    ensure!(!said.starts_with(b"\x15\x03"), "the peer expects TLS; use tls://");
+    ensure!(!said.starts_with(b"HTTP/"), "the peer speaks HTTP; use http:// or https://");
+    ensure!(!said.starts_with(b"0 serverclose"), "the peer speaks RELP; use relp://");
+    Ok(())
+}
+
 impl Link for Tcp {
     fn has_room(&self) -> bool {
         self.lines == 0 && self.ended.is_none()
@@ -75,7 +83,7 @@ impl Link for Tcp {
                 match self.duplex.next().await.map_err(|error| Cause::Broke.because(error))? {
                     Event::Flushed => return Ok(Outcome::Accepted(std::mem::take(&mut self.lines))),
                     Event::Read([]) => self.ended = Some(Box::pin(sleep(RESET_GRACE))),
-                    Event::Read(_) => {}
+                    Event::Read(said) => check_protocol(said).map_err(|error| Cause::DOWN.because(error))?,
                 }
             }
         })
@@ -84,7 +92,13 @@ impl Link for Tcp {
     fn close(&mut self) -> BoxFuture<'_, anyhow::Result<()>> {
         Box::pin(async {
             self.duplex.stream.shutdown().await?;
-            while !matches!(self.duplex.next().await?, Event::Read([])) {}
+            loop {
+                match self.duplex.next().await? {
+                    Event::Read([]) => break,
+                    Event::Read(said) => check_protocol(said)?,
+                    Event::Flushed => {}
+                }
+            }
             // Our FIN counts as a byte, and may have crossed the peer's.
             ensure!(self.peer_read_everything(1), "the peer closed the connection with data unread");
             Ok(())
