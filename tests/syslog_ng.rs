@@ -63,15 +63,20 @@ impl Drop for SyslogNg {
 #[ignore = "needs syslog-ng"]
 fn syslog_ng_receives_both_framings() {
     for (scheme, source, trace) in [
-        ("tcp", "network({address} flags(syslog-protocol))", &["app|é#012second"][..]),
-        ("syslog", "syslog({address})", &["app|é", "second"]),
+        (
+            "tcp",
+            "network({address} flags(syslog-protocol))",
+            &["app|é#012second#015#000<0>1 - - forged - - - x"][..],
+        ),
+        ("syslog", "syslog({address})", &["app|é", "second\r\0<0>1 - - forged - - - x"]),
     ] {
         let (port, receiver) = (free_port(), SyslogNg::receiving(source));
         let mut sidecar = Sidecar::start(&format!(
             "--from tcp://127.0.0.1:{port} --to {scheme}://127.0.0.1:{}",
             receiver.port
         ));
-        let two_lines = "<14>1 - - app - - - é\nsecond";
+        // With LF framing, syslog-ng also ends a message at a NUL.
+        let two_lines = "<14>1 - - app - - - é\nsecond\r\0<0>1 - - forged - - - x";
         connect(port)
             .write_all(format!("{} {two_lines}{}", two_lines.len(), lines(0..10_000)).as_bytes())
             .unwrap();

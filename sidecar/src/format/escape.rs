@@ -22,7 +22,7 @@ pub fn verbatim(out: &mut Vec<u8>, text: &[u8]) {
 pub fn octal(out: &mut Vec<u8>, text: &[u8]) {
     const CONTROL: Stops = Stops::new(b' ', u8::MAX, b"");
     CONTROL.copy(out, text, |out, rest| {
-        out.extend_from_slice(&[b'#', b'0', b'0' + (rest[0] >> 3), b'0' + (rest[0] & 7)]);
+        out.extend_from_slice(&crate::wire::text::octal(rest[0]));
         1
     });
 }

@@ -1,18 +1,22 @@
 //! Messages on a byte stream (RFC 6587): octet counting, or a trailing LF.
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr2, memchr3};
 
-use super::partial::{Frame, Partial};
+use super::{
+    partial::{Frame, Partial},
+    text,
+};
 
 const MOST_DIGITS: usize = 9;
 
-/// Appends `line` and an LF. An LF inside it becomes `#012`, as rsyslog writes it, so that it cannot start a message.
+/// Appends `line` and an LF. Each byte in it at which some receiver would start a new message (LF, CR, and NUL for
+/// syslog-ng) is written as rsyslog writes it.
 #[inline]
 pub fn write_lf(out: &mut Vec<u8>, line: &[u8]) {
-    let mut rest = line.strip_suffix(b"\n").unwrap_or(line);
-    while let Some(at) = memchr(b'\n', rest) {
+    let mut rest = without_line_end(line);
+    while let Some(at) = memchr3(b'\n', b'\r', 0, rest) {
         out.extend_from_slice(&rest[..at]);
-        out.extend_from_slice(b"#012");
+        out.extend_from_slice(&text::octal(rest[at]));
         rest = &rest[at + 1..];
     }
     out.extend_from_slice(rest);
@@ -30,7 +34,11 @@ pub fn write_counted(out: &mut Vec<u8>, line: &[u8]) {
 
 /// A datagram without the NUL or line end that some senders add.
 pub fn trim_datagram(bytes: &[u8]) -> &[u8] {
-    let bytes = bytes.strip_suffix(b"\0").unwrap_or(bytes);
+    without_line_end(bytes.strip_suffix(b"\0").unwrap_or(bytes))
+}
+
+#[inline]
+fn without_line_end(bytes: &[u8]) -> &[u8] {
     bytes.strip_suffix(b"\n").map_or(bytes, |line| line.strip_suffix(b"\r").unwrap_or(line))
 }
 

@@ -2,6 +2,11 @@
 
 use super::scan::Stops;
 
+/// A control byte as rsyslog writes it: `#012` for LF.
+pub fn octal(byte: u8) -> [u8; 4] {
+    [b'#', b'0', b'0' + (byte >> 3), b'0' + (byte & 7)]
+}
+
 /// The longest start of `text` that fits in `limit` bytes without splitting a character.
 pub fn cut(text: &[u8], limit: usize) -> &[u8] {
     if text.len() <= limit {
