@@ -168,7 +168,9 @@ fn inherit(newcomers: &[&Holder], gone: &mut Vec<Account>, head: Position) -> Ve
     }
     // A group of another size divides the messages anew, so no member's place holds for its successor.
     let regrouped = gone.iter().any(|account| account.shares);
-    let heirs = if newcomers.len() == gone.len() && !regrouped {
+    // The order of the settings does not prove who replaces whom, and a wrong guess would skip a backlog.
+    let is_level = gone.iter().all(|account| account.released == gone[0].released);
+    let heirs = if newcomers.len() == gone.len() && is_level && !regrouped {
         gone.clone()
     } else {
         let oldest = |place: fn(&Account) -> Position| {

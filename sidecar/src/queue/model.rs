@@ -430,7 +430,7 @@ fn a_backlog_follows_its_destination_through_changes_of_settings() {
     let renamed = |names: &'static [&str]| backlogs_after(|disk| open(disk, &holders(names)).0);
     assert_eq!(renamed(&["b", "a"]), [4, 10]);
     assert_eq!(renamed(&["c", "b"]), [10, 4]);
-    assert_eq!(renamed(&["c", "d"]), [10, 4]);
+    assert_eq!(renamed(&["c", "d"]), [10, 10]);
     assert_eq!(renamed(&["c"]), [10]);
     assert_eq!(renamed(&["a", "b", "c"]), [10, 4, 0]);
 }
