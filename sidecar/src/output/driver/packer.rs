@@ -27,11 +27,13 @@ pub struct Parcel {
     pub lost: Option<Reason>,
     /// The run's size in the queue.
     pub stored: u64,
+    /// When its last message came, in Unix nanoseconds.
+    pub received: i64,
 }
 
 impl Parcel {
     pub fn empty(class: Class, end: u64) -> Self {
-        Self { class, end, owners: Vec::new(), lost: None, stored: 0 }
+        Self { class, end, owners: Vec::new(), lost: None, stored: 0, received: 0 }
     }
 
     pub fn is_full(&self, lines: &Lines) -> bool {
@@ -81,6 +83,7 @@ impl Packer {
                 Item::Lost { .. } | Item::End => return Ok(parcel),
             };
             let before = parcel.end;
+            parcel.received = messages.received;
             for message in messages {
                 if self.takes(&message) {
                     if self.formatters[self.endpoint].format(&message, &mut self.lines).is_err() {

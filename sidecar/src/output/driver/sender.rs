@@ -62,7 +62,7 @@ impl Sender {
             window: Window::default(),
             refusals: Refusals::default(),
             notices: Notices::new(&to.name, &settings.hostname, alerts, &cursor),
-            throttle: Throttle::new(to.rate_limit),
+            throttle: Throttle::new(to.rate_limit, connectors.iter().all(Connector::has_flow_control)),
             next: cursor.released(),
             landed: cursor.released(),
             last_class: Class::Durable,
@@ -274,7 +274,7 @@ impl Sender {
             .fold(head[class], u64::min);
         let parcel =
             self.packer.pack(&mut self.cursor, class, from..end, limit.min(self.throttle.slice()))?;
-        self.throttle.spend(parcel.owners.len());
+        self.throttle.spend(parcel.owners.len(), parcel.received);
         self.next[class] = parcel.end;
         Ok(Cargo::Parcel(parcel))
     }

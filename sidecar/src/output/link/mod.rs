@@ -132,6 +132,11 @@ impl Connector {
         })
     }
 
+    /// Whether a peer that falls behind can slow the sending, rather than lose lines.
+    pub fn has_flow_control(&self) -> bool {
+        !matches!(self, Self::Udp { .. })
+    }
+
     /// The longest line that the transport can carry.
     pub fn longest_line(&self) -> Option<usize> {
         matches!(self, Self::Udp { .. }).then_some(udp::LONGEST)
