@@ -2,7 +2,8 @@
 
 use std::{
     fs::{self, File},
-    process::Command,
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
 };
 
 use nozzle_sdk::{
@@ -139,6 +140,30 @@ fn tail_prints_events_on_stdout_and_alerts_on_stderr() {
         assert!(tail.wait().unwrap().success());
         assert!(read("out").contains(expected) && read("out").lines().count() == 1, "{}", read("out"));
     }
+}
+
+#[test]
+fn tail_filters_and_ends_quietly_when_its_reader_does() {
+    let platform = Platform::start();
+    let mut tail = command()
+        .env("FIREHOSE_TOKEN", platform.token())
+        .args(["tail", "--type", "logs", "--app", "0a1b*", "--from", &platform.firehose_url("a")])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    wait_until("the subscription", || platform.connections() == 1);
+    platform.push(Sample::counter(APP, "requests", 1, 1));
+    platform.push(Sample::log("another", "not this"));
+    push(&platform, 7..8);
+    let first = BufReader::new(tail.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    assert_eq!(number(&first), Some(7), "{first}");
+    wait_until("tail to end", || {
+        push(&platform, 8..9);
+        tail.try_wait().unwrap().is_some()
+    });
+    let output = tail.wait_with_output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
 
 #[test]

@@ -15,10 +15,10 @@ use tempfile::TempDir;
 use crate::support::*;
 
 /// `ca`, and from it `server`, `expired` and `client`; and `stranger`, from another CA.
-struct Certificates(TempDir);
+pub struct Certificates(TempDir);
 
 impl Certificates {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let files = Self(tempfile::tempdir().unwrap());
         let params = |name: &str, hosts: &[&str]| {
             let mut params =
@@ -44,16 +44,16 @@ impl Certificates {
         files
     }
 
-    fn path(&self, name: &str, extension: &str) -> PathBuf {
+    pub fn path(&self, name: &str, extension: &str) -> PathBuf {
         self.0.path().join(name).with_extension(extension)
     }
 
     /// Puts the directory in place of `{certs}`.
-    fn fill(&self, text: &str) -> String {
+    pub fn fill(&self, text: &str) -> String {
         text.replace("{certs}", self.0.path().to_str().unwrap())
     }
 
-    fn sidecar(&self, args: &str) -> Sidecar {
+    pub fn sidecar(&self, args: &str) -> Sidecar {
         Sidecar::start(&self.fill(args))
     }
 }

@@ -26,7 +26,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn from_byte(byte: u8) -> Option<Self> {
+    pub fn from_byte(byte: u8) -> Option<Self> {
         [Self::Syslog, Self::Line, Self::EnvelopeV1, Self::EnvelopeV2]
             .into_iter()
             .find(|kind| *kind as u8 == byte)

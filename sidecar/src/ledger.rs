@@ -146,9 +146,11 @@ impl fmt::Display for Entry {
 }
 
 /// The whole ledger at one moment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ledger {
     pub destinations: Vec<Entry>,
+    /// Those that have left the settings, and whose backlog is kept for a while.
+    pub removed: Vec<Entry>,
     /// Messages cut to the size limit. They are still delivered.
     pub cut: u64,
     /// Times that a log file was found truncated, and was read again from its start.

@@ -2,6 +2,7 @@
 //!
 //! Data flows one way: `input` → `batch` → `queue` → `filter` → `format` → `output`.
 
+pub mod admin;
 pub mod alerts;
 pub mod app;
 pub mod batch;
@@ -13,10 +14,12 @@ pub mod format;
 pub mod input;
 pub mod ledger;
 pub mod logging;
+pub mod meter;
 pub mod net;
 pub mod output;
 pub mod queue;
 pub mod settings;
+pub mod units;
 pub mod wire;
 
 /// Property tests run the same cases each time, and leave no files.

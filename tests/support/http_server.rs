@@ -58,7 +58,7 @@ fn read(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
     let header =
         |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()));
     let headers: BTreeMap<_, _> = head.filter_map(header).collect();
-    let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
+    let mut body = vec![0; headers.get("content-length").map_or(Ok(0), |length| length.parse()).ok()?];
     reader.read_exact(&mut body).ok()?;
     Some(Request { target, headers, body: String::from_utf8_lossy(&body).into_owned() })
 }

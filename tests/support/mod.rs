@@ -28,7 +28,7 @@ pub use self::{
     aggregator::{Aggregator, Verdict},
     http_server::{HttpServer, Request},
     rsyslog::Rsyslog,
-    sidecar::{Sidecar, command},
+    sidecar::{Said, Sidecar, command},
     small_disk::SmallDisk,
 };
 
@@ -58,6 +58,13 @@ pub fn free_port() -> u16 {
 
 pub fn signal(child: &Child, signal: Signal) {
     kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no `{part}` in:\n{text}");
+    }
 }
 
 /// A valid RFC 5424 message that ends in its number.

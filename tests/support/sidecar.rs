@@ -17,6 +17,34 @@ pub fn command() -> Command {
     command
 }
 
+/// What came of a command.
+#[derive(Debug)]
+pub struct Said {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Said {
+    pub fn of(command: &mut Command) -> Self {
+        let (output, text) = (command.output().unwrap(), |bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        self.stdout
+    }
+
+    /// Checks for exit status 1, with `cause` on stderr.
+    #[track_caller]
+    pub fn failure(self, cause: &str) -> String {
+        assert!(self.code == Some(1) && self.stderr.contains(cause), "{self:?}");
+        self.stdout
+    }
+}
+
 /// A running `nozzle-sidecar run`. In its arguments, `{dir}` is a directory that outlives restarts.
 pub struct Sidecar {
     pub child: Child,
@@ -97,6 +125,16 @@ impl Sidecar {
     pub fn wait_for_log(&self, text: &str) -> String {
         wait_until(&format!("`{text}` in the log"), || self.log().contains(text));
         self.log().lines().find(|line| line.contains(text)).unwrap().to_owned()
+    }
+
+    /// Runs a control command on its data directory.
+    pub fn control(&self, args: &str) -> Said {
+        Said::of(command().args(args.split(' ')).arg("--data-dir").arg(self.path("data")))
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> serde_json::Value {
+        self.control("status --json").success().parse().unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {

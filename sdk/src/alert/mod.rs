@@ -140,6 +140,15 @@ impl Alert {
         self.total
     }
 
+    /// Whether it is about a condition that lasts until a `recovered` names its kind, rather than about one event.
+    pub fn is_lasting(&self) -> bool {
+        use Cause::{BufferOverflow, CutOff, Disconnected, Lagging, PolicyViolation};
+        matches!(
+            self.cause,
+            PolicyViolation { .. } | CutOff { .. } | Disconnected { .. } | Lagging(_) | BufferOverflow
+        )
+    }
+
     /// For `recovered`, the kind of the condition that has ended.
     pub fn ended(&self) -> Option<AlertKind> {
         if let Cause::Recovered { ended, .. } = self.cause { Some(ended) } else { None }

@@ -1,9 +1,10 @@
-//! Alerts from every stage: logged, and passed to whoever subscribes.
+//! Alerts from every stage: logged, counted, and passed to whoever subscribes.
 
 pub mod queue_watch;
+pub mod webhook;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -12,8 +13,13 @@ use jiff::Timestamp;
 use nozzle_sdk::AlertKind;
 use tokio::sync::broadcast;
 
+use crate::logging;
+
 /// A subscriber that is away, such as a dead aggregator, gets the newest this many.
 const KEPT: usize = 256;
+
+/// How many of the latest alerts `status` can show.
+const RECENT: usize = 20;
 
 #[derive(Debug, Clone)]
 pub struct Alert {
@@ -32,8 +38,9 @@ impl Alert {
         Self { kind, ended: None, subject: subject.to_owned(), text, time: Timestamp::now() }
     }
 
-    pub fn from_firehose(source: &str, alert: &nozzle_sdk::Alert) -> Self {
-        Self { ended: alert.ended(), ..Self::new(alert.kind(), source, format!("{source}: {alert}")) }
+    /// What it is about, the same for an alert and its recovery.
+    pub fn condition(&self) -> (AlertKind, &str) {
+        (self.ended.unwrap_or(self.kind), &self.subject)
     }
 }
 
@@ -46,13 +53,20 @@ impl fmt::Display for Alert {
 #[derive(Clone)]
 pub struct Alerts {
     subscribers: broadcast::Sender<Alert>,
-    /// Conditions that have begun and not ended, by kind and subject.
-    active: Arc<Mutex<BTreeMap<(&'static str, String), Alert>>>,
+    record: Arc<Mutex<Record>>,
+}
+
+#[derive(Default)]
+struct Record {
+    /// Conditions that have begun and not ended: the latest text, with the time of the first.
+    active: BTreeMap<(AlertKind, String), Alert>,
+    recent: VecDeque<Alert>,
+    totals: [u64; AlertKind::ALL.len()],
 }
 
 impl Default for Alerts {
     fn default() -> Self {
-        Self { subscribers: broadcast::Sender::new(KEPT), active: Arc::default() }
+        Self { subscribers: broadcast::Sender::new(KEPT), record: Arc::default() }
     }
 }
 
@@ -61,37 +75,77 @@ impl Alerts {
         self.subscribers.subscribe()
     }
 
-    pub fn raise(&self, alert: Alert) {
-        let level = if alert.kind == AlertKind::Recovered { log::Level::Info } else { log::Level::Warn };
-        log::log!(target: "alert", level, "{alert}");
+    fn raise(&self, alert: Alert) {
+        logging::alert(&alert);
+        let mut record = self.record();
+        record.totals[alert.kind as usize] += 1;
+        record.recent.truncate(RECENT - 1);
+        record.recent.push_front(alert.clone());
         // Having no subscriber is fine.
         let _ = self.subscribers.send(alert);
     }
 
     /// Raises an alert unless its condition is known already. `text` follows the subject in a sentence.
     pub fn begin(&self, kind: AlertKind, subject: &str, text: impl FnOnce() -> String) {
-        if let std::collections::btree_map::Entry::Vacant(slot) =
-            self.active().entry((kind.as_str(), subject.to_owned()))
-        {
-            self.raise(slot.insert(Alert::new(kind, subject, format!("{subject} {}", text()))).clone());
+        let alert = Alert::new(kind, subject, format!("{subject} {}", text()));
+        if self.keep(&alert) {
+            self.raise(alert);
         }
     }
 
     /// Raises an alert whether or not its condition is known, and keeps the condition active.
     pub fn renew(&self, alert: Alert) {
-        self.active().entry((alert.kind.as_str(), alert.subject.clone())).or_insert_with(|| alert.clone());
+        self.keep(&alert);
+        self.raise(alert);
+    }
+
+    /// Raises one of the SDK's alerts, and follows the conditions that they begin and end.
+    pub fn pass_on(&self, source: &str, from: &nozzle_sdk::Alert) {
+        let alert =
+            Alert { ended: from.ended(), ..Alert::new(from.kind(), source, format!("{source}: {from}")) };
+        if let Some(ended) = alert.ended {
+            self.record().active.remove(&(ended, source.to_owned()));
+        } else if from.is_lasting() {
+            self.keep(&alert);
+        }
         self.raise(alert);
     }
 
     /// Raises `recovered` if the condition had begun.
     pub fn end(&self, kind: AlertKind, subject: &str, text: &str) {
-        let Some(began) = self.active().remove(&(kind.as_str(), subject.to_owned())) else { return };
+        let Some(began) = self.record().active.remove(&(kind, subject.to_owned())) else { return };
         let seconds = Timestamp::now().duration_since(began.time).as_secs_f64();
         let text = format!("{subject} {text}; {} lasted {seconds:.1} s", kind.as_str());
         self.raise(Alert { ended: Some(kind), ..Alert::new(AlertKind::Recovered, subject, text) });
     }
 
-    fn active(&self) -> MutexGuard<'_, BTreeMap<(&'static str, String), Alert>> {
-        self.active.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Ends every condition of a source or a destination that is gone.
+    pub fn end_all(&self, subject: &str, text: &str) {
+        AlertKind::ALL.into_iter().for_each(|kind| self.end(kind, subject, text));
+    }
+
+    pub fn active(&self) -> Vec<Alert> {
+        self.record().active.values().cloned().collect()
+    }
+
+    /// Newest first.
+    pub fn recent(&self) -> Vec<Alert> {
+        self.record().recent.iter().cloned().collect()
+    }
+
+    /// How many of each kind have been raised.
+    pub fn totals(&self) -> impl Iterator<Item = (AlertKind, u64)> + use<> {
+        AlertKind::ALL.into_iter().zip(self.record().totals)
+    }
+
+    /// Makes the condition active, or brings its text up to date. Says whether it is new.
+    fn keep(&self, alert: &Alert) -> bool {
+        let (mut record, key) = (self.record(), (alert.kind, alert.subject.clone()));
+        let time = record.active.get(&key).map_or(alert.time, |known| known.time);
+        record.active.insert(key, Alert { time, ..alert.clone() }).is_none()
+    }
+
+    fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -5,23 +5,35 @@ use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
     signal::{SigSet, Signal},
 };
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
+    admin::Order,
     alerts::Alerts,
     app::Sidecar,
+    logging,
     queue::{InUse, Queue},
     settings::{Options, Settings, SourceKind},
 };
 
 pub async fn run(options: &Options) -> Result<()> {
+    let mut hangups = signal(SignalKind::hangup())?;
     let mut settings = options.load()?;
+    logging::configure(settings.log);
     let stop = super::stop_signal()?;
     prepare_process()?;
     settings.notes.iter().for_each(|note| log::info!("{note}"));
     let usual_dir = settings.data_dir.clone();
     let queue = open_queue(&mut settings)?;
     let data_dir = settings.data_dir.clone();
-    let sidecar = Sidecar::start(settings, queue, &Alerts::default())?;
+    let sidecar = Sidecar::start(settings, queue, &Alerts::default())?.reloading_from(options.clone());
+    let board = sidecar.board();
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            // The outcome is in the log.
+            let _ = board.order(Order::Reload).await;
+        }
+    });
     log::info!("started, with the queue in {}", data_dir.display());
     let (ledger, result) = sidecar.run(stop).await;
     ledger.destinations.iter().for_each(|entry| log::info!("{entry}"));
@@ -32,6 +44,9 @@ pub async fn run(options: &Options) -> Result<()> {
         log::info!("truncations={} of log files were seen", ledger.truncations);
     }
     match ledger.destinations.iter().map(|entry| entry.queued).max() {
+        Some(queued @ 1..) if std::env::var_os("CF_INSTANCE_GUID").is_some() => {
+            log::error!("{queued} messages were not delivered, and are lost with this app instance's disk")
+        }
         Some(queued @ 1..) => {
             log::warn!("{queued} messages wait in {} for the next start", data_dir.display())
         }

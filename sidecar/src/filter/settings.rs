@@ -1,6 +1,6 @@
 //! The conditions that a filter is made of.
 
-use std::{ops::BitOr, str::FromStr};
+use std::{fmt, ops::BitOr, str::FromStr};
 
 use anyhow::{Result, anyhow};
 use regex::bytes::Regex;
@@ -99,6 +99,13 @@ impl BitOr for EventTypes {
 
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+}
+
+impl fmt::Display for EventTypes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = Self::NAMES.iter().filter(|(_, one)| self.contains(*one)).map(|(name, _)| *name);
+        f.write_str(&names.collect::<Vec<_>>().join("|"))
     }
 }
 

@@ -44,6 +44,8 @@ const ROOMY_BUFFER: usize = 4 << 20;
 pub struct Receiver {
     socket: Socket,
     file: Option<SocketFile>,
+    /// The kernel's count when the socket became ours. An inherited one has a past.
+    earlier_drops: u32,
 }
 
 /// What the thread has received and the queue has yet to take.
@@ -95,7 +97,7 @@ impl Receiver {
     pub fn unix(path: &Path, context: &Context) -> Result<Self> {
         let (socket, file) = unix_socket::bind(path, Type::DGRAM)?;
         log::info!("listening on {}", context.name);
-        Ok(Self { socket, file: Some(file) })
+        Ok(Self { socket, file, earlier_drops: 0 })
     }
 
     pub fn udp(address: &Address, receive_buffer: usize, context: &Context) -> Result<Self> {
@@ -104,7 +106,7 @@ impl Receiver {
         if setsockopt(&socket, RcvBufForce, &receive_buffer).is_err() {
             socket.set_recv_buffer_size(receive_buffer)?;
         }
-        Ok(Self { socket, file: None })
+        Ok(Self { earlier_drops: kernel::dropped(&socket), socket, file: None })
     }
 
     pub async fn run(self, context: Context) -> Result<()> {
@@ -116,7 +118,8 @@ impl Receiver {
                 () = hand_over.filled.notified() => hand_over.queue(&context),
                 ended = &mut thread => {
                     hand_over.queue(&context);
-                    return ended?.with_context(|| format!("cannot receive on {}", context.name));
+                    let ended = ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
+                    return ended.with_context(|| format!("cannot receive on {}", context.name));
                 }
             }
             // What comes meanwhile makes one batch, and wakes nobody.
@@ -125,13 +128,15 @@ impl Receiver {
     }
 
     fn receive(mut self, hand_over: &HandOver, context: &Context) -> Result<()> {
-        let (limit, is_udp) = (context.max_message_size, self.file.is_none());
+        let (limit, is_udp) = (context.max_message_size, !self.socket.local_addr()?.is_unix());
         let may_nap = is_udp && self.socket.recv_buffer_size()? >= ROOMY_BUFFER;
         // Untouched pages cost nothing. A few bytes over the limit hold a line end, or show the excess.
         let mut memory = vec![0; PER_CALL * (limit + 4)];
         let mut headers = MultiHeaders::<SockaddrStorage>::preallocate(PER_CALL, None);
         let (mut sender, mut label) = (None, String::new());
-        let (mut kernel_drops, mut checked, mut stopping) = (0, Instant::now(), None::<Instant>);
+        let mut kernel_drops = self.earlier_drops;
+        let (mut checked, mut stopping) = (Instant::now(), None::<Instant>);
+        self.socket.set_nonblocking(false)?;
         self.socket.set_read_timeout(Some(CHECK_EVERY))?;
         loop {
             let mut buffers: Vec<_> =
@@ -161,6 +166,7 @@ impl Receiver {
             let is_done = stopping.is_some_and(|since| received == 0 || since.elapsed() > LINGER);
             if checked.elapsed() >= CHECK_EVERY / 2 || is_done {
                 checked = Instant::now();
+                context.intake.meter().pulse.beat();
                 let before = std::mem::replace(
                     &mut kernel_drops,
                     if is_udp { kernel::dropped(&self.socket) } else { 0 },

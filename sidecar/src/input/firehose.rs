@@ -9,7 +9,6 @@ use secrecy::ExposeSecret;
 
 use super::Context;
 use crate::{
-    alerts::Alert,
     batch::{Batch, Kind},
     ledger::Reason,
     net::tls,
@@ -54,12 +53,15 @@ pub fn kind(encoding: Encoding) -> Kind {
 pub async fn run(settings: Firehose, is_alone: bool, context: Context) -> Result<()> {
     let delays = ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_delay(SLOWEST_RETRY);
     let Context { name, alerts, stop, .. } = &context;
+    let meter = context.intake.meter();
     for delay in delays.with_jitter().without_max_times().build() {
+        meter.set_connected(false);
         let Some(connected) = stop.run_until_cancelled(builder(&settings)?.connect()).await else { break };
         let result = match connected {
             Ok(nozzle) => {
                 log::info!("subscribed to {name}");
-                alerts.end(AlertKind::Disconnected, name, "is connected");
+                meter.follow(nozzle.stats());
+                alerts.end_all(name, "is connected");
                 forward(nozzle, &context).await
             }
             Err(error) => Err(error),
@@ -82,12 +84,11 @@ pub async fn run(settings: Firehose, is_alone: bool, context: Context) -> Result
 async fn forward(mut nozzle: Nozzle, context: &Context) -> Result<(), nozzle_sdk::Error> {
     let (mut alerts, stats) = (nozzle.alerts(), nozzle.stats());
     let (mut batch, mut counted, mut stopping) = (Batch::default(), Snapshot::default(), false);
-    let raise = |alert| context.alerts.raise(Alert::from_firehose(&context.name, &alert));
     loop {
         let envelopes = tokio::select! {
             biased;
             Some(alert) = alerts.next() => {
-                raise(alert);
+                context.alerts.pass_on(&context.name, &alert);
                 continue;
             }
             () = context.stop.cancelled(), if !stopping => {

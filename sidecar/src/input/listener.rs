@@ -15,12 +15,13 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream, UnixListener, UnixStream},
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{interval, sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{Context, relp, stream, unix_socket};
+use super::{Context, inherited, relp, stream, unix_socket};
 use crate::{
+    meter::Pulse,
     net::{self, tls},
     settings::{Address, Tls},
 };
@@ -42,7 +43,7 @@ pub enum Protocol {
 
 pub enum Listener {
     Tcp(TcpListener, Option<TlsAcceptor>),
-    Unix { listener: UnixListener, _file: unix_socket::SocketFile },
+    Unix { listener: UnixListener, _file: Option<unix_socket::SocketFile> },
 }
 
 enum Connection {
@@ -53,6 +54,10 @@ enum Connection {
 /// Binds the name's first address, IPv4 before IPv6, and says so in the log.
 pub fn bind(address: &Address, kind: Type, context: &Context) -> io::Result<Socket> {
     let mut addresses: Vec<_> = (address.host.as_str(), address.port).to_socket_addrs()?.collect();
+    if let Some(socket) = inherited::at_address(&addresses, kind)? {
+        log::info!("listening on {}, with the socket from systemd", context.name);
+        return Ok(socket);
+    }
     addresses.sort_by_key(SocketAddr::is_ipv6);
     let address = *addresses.first().ok_or(ErrorKind::AddrNotAvailable)?;
     let socket = Socket::new(Domain::for_address(address), kind, None)?;
@@ -92,8 +97,12 @@ impl Listener {
 
     pub async fn run(self, protocol: Protocol, context: Context) -> Result<()> {
         let (context, mut connections) = (Arc::new(context), JoinSet::new());
+        let mut beats = interval(Pulse::EVERY);
         loop {
+            context.intake.meter().pulse.beat();
+            context.intake.meter().set_connections(connections.len());
             let accepted = tokio::select! {
+                _ = beats.tick() => continue,
                 () = context.stop.cancelled() => break,
                 Some(_) = connections.join_next() => continue,
                 accepted = self.accept() => accepted,
@@ -135,6 +144,7 @@ impl Connection {
         let (peer, result) = match self {
             Self::Unix(stream) => ("a local sender".to_owned(), protocol.serve(stream, "", &context).await),
             Self::Tcp(socket, peer, tls) => {
+                let tls = context.renewed_tls.borrow().clone().or(tls);
                 (peer.to_string(), serve_tcp(socket, peer, tls, protocol, &context).await)
             }
         };

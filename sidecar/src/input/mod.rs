@@ -3,6 +3,7 @@
 mod datagram;
 mod files;
 pub mod firehose;
+pub mod inherited;
 mod listener;
 mod reading;
 mod relp;
@@ -13,6 +14,8 @@ use std::io::ErrorKind;
 
 use anyhow::{Context as _, Result};
 use futures_util::future::BoxFuture;
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use self::listener::{Listener, Protocol};
@@ -32,49 +35,54 @@ pub struct Context {
     pub max_message_size: usize,
     /// Once this is cancelled, a source queues what it has already been sent and ends.
     pub stop: CancellationToken,
+    /// A listener's certificates since the last reload.
+    pub renewed_tls: watch::Receiver<Option<TlsAcceptor>>,
 }
 
 /// A source whose socket is open. It runs until it is stopped, its input ends, or it fails.
 pub type Running = BoxFuture<'static, Result<()>>;
 
-/// Opens every source, so that a mistake shows before any of them runs.
-pub fn open_all(
-    settings: &Settings,
-    intake: &Intake,
-    alerts: &Alerts,
-    stop: &CancellationToken,
-) -> Result<Vec<Running>> {
-    let (mut opened, mut globs) = (Vec::<Running>::new(), Vec::new());
-    for source in &settings.sources {
-        if let SourceKind::Files(files) = &source.kind {
-            globs.push(files.clone());
-            continue;
-        }
-        let (name, max_message_size) = (source.name.clone(), settings.max_message_size);
-        let context = Context {
-            name,
-            intake: intake.clone(),
-            alerts: alerts.clone(),
-            max_message_size,
-            stop: stop.clone(),
+/// Sources that run as one: all the files, or any other by itself.
+#[derive(Clone, PartialEq)]
+pub struct Group(Vec<Source>);
+
+impl Group {
+    pub fn all(settings: &Settings) -> Vec<Self> {
+        let is_files = |source: &Source| matches!(source.kind, SourceKind::Files(_));
+        let (files, others): (Vec<_>, Vec<_>) = settings.sources.iter().cloned().partition(is_files);
+        let groups = others.into_iter().map(|source| vec![source]).chain([files]);
+        groups.filter(|sources| !sources.is_empty()).map(Self).collect()
+    }
+
+    pub fn first(&self) -> &Source {
+        &self.0[0]
+    }
+
+    pub fn name(&self) -> String {
+        if self.0.len() == 1 { self.first().name.clone() } else { format!("{} file patterns", self.0.len()) }
+    }
+
+    /// `None` for an implied source whose address is another daemon's.
+    pub fn open(&self, settings: &Settings, context: Context) -> Result<Option<Running>> {
+        let source = self.first();
+        let glob = |source: &Source| {
+            if let SourceKind::Files(files) = &source.kind { Some(files.clone()) } else { None }
         };
-        match open(source, settings, context) {
-            Ok(running) => opened.push(running),
-            Err(error) => {
-                let cause = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
-                let is_taken = matches!(cause, Some(ErrorKind::AddrInUse | ErrorKind::PermissionDenied));
-                let advice = if is_taken { hand_over_advice(source, settings) } else { String::new() };
-                let text = format!("cannot listen on {}: {error:#}{advice}", source.name);
-                anyhow::ensure!(source.implied && is_taken, text);
-                log::warn!("{text}");
-            }
+        if let Some(globs) = self.0.iter().map(glob).collect() {
+            let Context { intake, max_message_size, stop, .. } = context;
+            let tailer = files::start(globs, settings.data_dir.clone(), max_message_size, intake, stop)?;
+            return Ok(Some(Box::pin(tailer)));
         }
+        open(source, settings, context).map(Some).or_else(|error| {
+            let cause = error.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+            let is_taken = matches!(cause, Some(ErrorKind::AddrInUse | ErrorKind::PermissionDenied));
+            let advice = if is_taken { hand_over_advice(source, settings) } else { String::new() };
+            let text = format!("cannot listen on {}: {error:#}{advice}", source.name);
+            anyhow::ensure!(source.implied && is_taken, text);
+            log::warn!("{text}");
+            Ok(None)
+        })
     }
-    if !globs.is_empty() {
-        let (data_dir, limit) = (settings.data_dir.clone(), settings.max_message_size);
-        opened.push(Box::pin(files::start(globs, data_dir, limit, intake.clone(), stop.clone())?));
-    }
-    Ok(opened)
 }
 
 fn open(source: &Source, settings: &Settings, context: Context) -> Result<Running> {

@@ -27,8 +27,11 @@ impl Drop for SocketFile {
     }
 }
 
-/// Anyone who can reach the socket may log to it, as with `/dev/log`.
-pub fn bind(path: &Path, kind: Type) -> io::Result<(Socket, SocketFile)> {
+/// Anyone who can reach the socket may log to it, as with `/dev/log`. The name of an inherited one is not ours.
+pub fn bind(path: &Path, kind: Type) -> io::Result<(Socket, Option<SocketFile>)> {
+    if let Some(socket) = super::inherited::at_path(path, kind)? {
+        return Ok((socket, None));
+    }
     if let Ok(existing) = fs::symlink_metadata(path) {
         let is_dead = || {
             Ok::<_, io::Error>(
@@ -50,5 +53,5 @@ pub fn bind(path: &Path, kind: Type) -> io::Result<(Socket, SocketFile)> {
     let socket = Socket::new(Domain::UNIX, kind, None)?;
     socket.bind(&SockAddr::unix(path)?)?;
     fs::set_permissions(path, Permissions::from_mode(0o666))?;
-    Ok((socket, SocketFile { path: path.to_owned(), inode: fs::symlink_metadata(path)?.ino() }))
+    Ok((socket, Some(SocketFile { path: path.to_owned(), inode: fs::symlink_metadata(path)?.ino() })))
 }

@@ -39,7 +39,12 @@ impl Dialer {
     }
 
     pub async fn dial(&self) -> Result<Stream> {
-        let attempts = resolve(&self.address).await?.into_iter().zip(0..).map(|(address, rank)| {
+        self.secure(self.reach(resolve(&self.address).await?).await?).await
+    }
+
+    /// Connects to whichever of the name's addresses answers first.
+    pub async fn reach(&self, addresses: Vec<SocketAddr>) -> Result<TcpStream> {
+        let attempts = addresses.into_iter().zip(0..).map(|(address, rank)| {
             Box::pin(async move {
                 tokio::time::sleep(HEAD_START * rank).await;
                 TcpStream::connect(address).await.with_context(|| format!("cannot connect to {address}"))
@@ -50,6 +55,10 @@ impl Dialer {
         ensure!(socket.local_addr()? != socket.peer_addr()?, "nothing listens on {}", self.address);
         socket.set_nodelay(true)?;
         keep_alive(&socket)?;
+        Ok(socket)
+    }
+
+    pub async fn secure(&self, socket: TcpStream) -> Result<Stream> {
         let Some((config, name)) = &self.tls else { return Ok(Stream::Left(socket)) };
         let secured = tls::connect(config, name.clone(), socket).await;
         Ok(Stream::Right(Box::new(

@@ -1,6 +1,6 @@
 //! Each destination's place in the logs and its counts, and what happens to them when the settings change.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -41,6 +41,9 @@ pub struct Account {
     pub counts: Counts,
     /// The drops that the aggregator has been told of.
     pub reported: Drops,
+    /// Runs of durable messages that were queued again for another destination. They count as filtered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub for_others: Vec<Range<u64>>,
     shares: bool,
     /// When it left the settings, in Unix nanoseconds.
     removed: Option<i64>,
@@ -74,10 +77,28 @@ impl Account {
 pub struct Accounts {
     pub current: Vec<Account>,
     /// No longer in the settings, but with a backlog.
-    removed: Vec<Account>,
+    pub removed: Vec<Account>,
 }
 
 impl Accounts {
+    pub fn of(&mut self, name: &str) -> &mut Account {
+        let account = self.current.iter_mut().find(|account| account.name == name);
+        account.expect("a cursor goes before its destination is detached")
+    }
+
+    /// Keeps a run of durable messages from every destination but `name`.
+    pub fn reserve(&mut self, run: Range<u64>, name: &str) {
+        for account in self.current.iter_mut().chain(&mut self.removed).filter(|account| account.name != name)
+        {
+            let released = account.released[Class::Durable];
+            account.for_others.retain(|earlier| earlier.end > released);
+            match account.for_others.last_mut() {
+                Some(last) if last.end == run.start => last.end = run.end,
+                _ => account.for_others.push(run.clone()),
+            }
+        }
+    }
+
     pub fn receive(&mut self, count: u64, dropped: Option<Reason>) {
         for account in self.current.iter_mut().chain(&mut self.removed) {
             account.counts.received += count;
@@ -128,14 +149,9 @@ impl Accounts {
             let account =
                 account.or_else(|| inherited.next()).unwrap_or_else(|| Account::starting(start, start, head));
             let Holder { name, wait, shares } = holder.clone();
-            self.current.push(Account {
-                name,
-                wait,
-                shares,
-                removed: None,
-                health: Health::Unknown,
-                ..account
-            });
+            let stays = account.name == name && account.removed.is_none();
+            let health = if stays { account.health } else { Health::Unknown };
+            self.current.push(Account { name, wait, shares, removed: None, health, ..account });
         }
         self.removed = unclaimed
             .into_iter()

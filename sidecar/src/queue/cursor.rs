@@ -1,6 +1,6 @@
 //! A destination's side of the queue.
 
-use std::{io, sync::Arc};
+use std::{io, ops::Range, sync::Arc};
 
 use super::{
     Class, Position, Shared,
@@ -15,13 +15,14 @@ use crate::{
 
 pub struct Cursor {
     shared: Arc<Shared>,
-    account: usize,
+    /// The destination, whose account stays the same through a reload.
+    name: String,
     readers: [Reader; 2],
 }
 
 impl Cursor {
-    pub(super) fn new(shared: Arc<Shared>, account: usize) -> Self {
-        Self { shared, account, readers: Default::default() }
+    pub(super) fn new(shared: Arc<Shared>, name: &str) -> Self {
+        Self { shared, name: name.to_owned(), readers: Default::default() }
     }
 
     /// What the log holds at `sequence`. Reading changes no count. An error may pass if the read is tried again.
@@ -50,6 +51,16 @@ impl Cursor {
             Some((messages, _)) => Item::Messages(messages),
             None => Item::End,
         })
+    }
+
+    /// Where the first stretch of `range` ends, and whether it was queued again for another destination alone.
+    pub fn stretch(&self, class: Class, range: Range<u64>) -> (u64, bool) {
+        let is_ahead = |run: &&Range<u64>| class == Class::Durable && run.end > range.start;
+        match self.view(|account| account.for_others.iter().find(is_ahead).cloned()) {
+            Some(run) if run.start <= range.start => (run.end.min(range.end), true),
+            Some(run) => (run.start.min(range.end), false),
+            None => (range.end, false),
+        }
     }
 
     /// The sequence numbers after the newest messages.
@@ -86,7 +97,7 @@ impl Cursor {
     /// Lets the queue delete the settled messages below `position`.
     pub fn release(&self, position: Position) {
         let mut store = self.shared.store();
-        let Account { released, settled, .. } = &mut store.state.accounts.current[self.account];
+        let Account { released, settled, .. } = store.state.accounts.of(&self.name);
         let position = Class::ALL.map(|class| position[class].min(settled[class]).max(released[class]));
         if std::mem::replace(released, position) == position {
             return;
@@ -105,7 +116,7 @@ impl Cursor {
     }
 
     pub fn set_health(&self, health: Health) {
-        self.shared.store().state.accounts.current[self.account].health = health;
+        self.shared.store().state.accounts.of(&self.name).health = health;
         self.shared.room.notify_waiters();
     }
 
@@ -126,12 +137,12 @@ impl Cursor {
     }
 
     fn view<T>(&self, look: impl FnOnce(&Account) -> T) -> T {
-        look(&self.shared.store().state.accounts.current[self.account])
+        look(self.shared.store().state.accounts.of(&self.name))
     }
 
     fn update(&self, change: impl FnOnce(&mut Account)) {
         let mut store = self.shared.store();
-        change(&mut store.state.accounts.current[self.account]);
+        change(store.state.accounts.of(&self.name));
         store.changed = true;
     }
 }

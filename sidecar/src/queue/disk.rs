@@ -54,10 +54,19 @@ impl std::error::Error for InUse {}
 /// The `queue` folder of a data directory.
 pub struct Directory {
     path: PathBuf,
-    _lock: fs::File,
+    /// Without it the folder may be another process's, and is only read.
+    lock: Option<fs::File>,
 }
 
 impl Directory {
+    pub fn read_only(data_dir: &Path) -> Self {
+        Self { path: data_dir.join("queue"), lock: None }
+    }
+
+    fn to_change(&self, name: &str) -> io::Result<PathBuf> {
+        self.lock.as_ref().map(|_| self.path.join(name)).ok_or(io::ErrorKind::ReadOnlyFilesystem.into())
+    }
+
     pub fn claim(data_dir: &Path) -> anyhow::Result<Self> {
         let path = data_dir.join("queue");
         let unusable = || format!("cannot write to {}; choose another --data-dir", data_dir.display());
@@ -66,7 +75,7 @@ impl Directory {
         DirBuilder::new().recursive(true).mode(0o700).create(&path).with_context(unusable)?;
         let lock = private().open(path.join("lock")).with_context(unusable)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, _lock: lock }),
+            Ok(()) => Ok(Self { path, lock: Some(lock) }),
             Err(TryLockError::WouldBlock) => Err(InUse(data_dir.to_owned()).into()),
             Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
         }
@@ -94,11 +103,11 @@ impl Disk for Directory {
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(private().open(self.path.join(name))?))
+        Ok(Arc::new(private().open(self.to_change(name)?)?))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.path.join(name))
+        fs::remove_file(self.to_change(name)?)
     }
 
     fn sync(&self) -> io::Result<()> {

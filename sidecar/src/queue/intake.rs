@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{Class, Shared, store::Store};
-use crate::{batch::Batch, filter::Filter, ledger::Reason};
+use crate::{batch::Batch, filter::Filter, ledger::Reason, meter::Meter};
 
 /// Nothing announces that others have freed the disk, so a waiting source also looks this often.
 const RECHECK: Duration = Duration::from_millis(200);
@@ -16,13 +16,23 @@ pub struct Receipt(pub(super) u64);
 pub struct Intake {
     shared: Arc<Shared>,
     short_lived: Option<Arc<Filter>>,
+    meter: Arc<Meter>,
 }
 
 impl Intake {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
         let short_lived =
             shared.settings.short_lived.as_ref().map(|class| Arc::new(Filter::new(&class.select)));
-        Self { shared, short_lived }
+        Self { shared, short_lived, meter: Arc::default() }
+    }
+
+    /// The same intake, counting what it is handed on `meter`.
+    pub fn metered(self, meter: Arc<Meter>) -> Self {
+        Self { meter, ..self }
+    }
+
+    pub fn meter(&self) -> &Meter {
+        &self.meter
     }
 
     /// Queues the batch and clears it, waiting while the queue is full. If cancelled, it has taken nothing.
@@ -78,6 +88,7 @@ impl Intake {
     async fn retry<T>(&self, mut attempt: impl FnMut() -> Option<T>) -> T {
         loop {
             let room = self.shared.room.notified();
+            self.meter.pulse.keep_up();
             if let Some(done) = attempt() {
                 return done;
             }
@@ -101,6 +112,7 @@ impl Intake {
         store.state.cut += u64::from(cut);
         let receipt = Receipt(store.logs[Class::Durable].head);
         drop(store);
+        self.meter.count(batch);
         batch.clear();
         self.shared.appended.notify_waiters();
         Some(receipt)

@@ -11,6 +11,7 @@
 mod accounts;
 mod cursor;
 mod disk;
+mod inspect;
 mod intake;
 mod keeper;
 mod log;
@@ -42,7 +43,7 @@ use self::{
     disk::{Directory, Disk},
     store::Store,
 };
-use crate::{ledger::Ledger, settings::QueueSettings};
+use crate::{batch::Batch, ledger::Ledger, settings::QueueSettings};
 
 /// Which of the two logs a message is in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,10 +124,34 @@ impl Queue {
         Ok(Self { shared: Arc::new(shared) })
     }
 
-    /// Declares the destinations and gives each its cursor, in the same order. Earlier cursors must be gone.
+    /// Declares the destinations and gives each its cursor, in the same order. An earlier cursor stays good if its
+    /// destination is still among them; the others must be gone.
     pub fn attach(&self, holders: &[Holder]) -> Vec<Cursor> {
         self.shared.store().attach(holders);
-        (0..holders.len()).map(|account| Cursor::new(Arc::clone(&self.shared), account)).collect()
+        holders.iter().map(|holder| self.cursor(&holder.name)).collect()
+    }
+
+    /// A new cursor for an attached destination, to be used in place of its last.
+    pub fn cursor(&self, name: &str) -> Cursor {
+        Cursor::new(Arc::clone(&self.shared), name)
+    }
+
+    /// Queues the batch for one destination alone, unless the queue is full.
+    pub fn send_again(&self, batch: &mut Batch, destination: &str) -> Option<Receipt> {
+        let mut store = self.shared.store();
+        let first = store.logs[Class::Durable].head;
+        store.append(Class::Durable, batch, true).then_some(())?;
+        let end = store.logs[Class::Durable].head;
+        store.state.accounts.reserve(first..end, destination);
+        store.save();
+        self.shared.appended.notify_waiters();
+        Some(Receipt(end))
+    }
+
+    /// Whether the thread that syncs and deletes has died.
+    pub fn has_lost_keeper(&self) -> bool {
+        let keeper = self.shared.keeper.lock().unwrap_or_else(PoisonError::into_inner);
+        keeper.as_ref().is_some_and(JoinHandle::is_finished)
     }
 
     pub fn intake(&self) -> Intake {

@@ -154,3 +154,15 @@ pub fn last_sequence(disk: &dyn Disk, extent: &Extent) -> io::Result<u64> {
         }
     }
 }
+
+/// When the first message at or after `sequence` in this segment was received, in Unix nanoseconds.
+pub fn received(disk: &dyn Disk, extent: &Extent, sequence: u64) -> Option<i64> {
+    let mut reader = Reader::default();
+    loop {
+        let header = reader.header(disk, extent).ok()??;
+        if header.end() > sequence {
+            return Some(header.received);
+        }
+        reader.pass(&header);
+    }
+}

@@ -147,7 +147,7 @@ impl Store {
     pub fn ledger(&self) -> Ledger {
         let accounts = &self.state.accounts.current;
         let durable = &self.logs[Class::Durable];
-        let entries = accounts.iter().map(|account| Entry {
+        let entry = |account: &Account| Entry {
             name: account.name.clone(),
             health: account.health,
             counts: account.counts.clone(),
@@ -156,14 +156,15 @@ impl Store {
                 .iter()
                 .map(|&class| self.logs[class].bytes_from(account.settled[class]))
                 .sum(),
-        });
+        };
         // More than a resend window is held only for a peer whose kernel has stopped taking data.
         let backlog = |account: &Account| match durable.bytes_from(account.released[Class::Durable]) {
             held if held > durable.capacity / 2 => held,
             _ => durable.bytes_from(account.settled[Class::Durable]),
         };
         Ledger {
-            destinations: entries.collect(),
+            destinations: accounts.iter().map(entry).collect(),
+            removed: self.state.accounts.removed.iter().map(entry).collect(),
             cut: self.state.cut,
             truncations: self.state.truncations,
             backlog_bytes: accounts.iter().map(backlog).max().unwrap_or(0),

@@ -100,7 +100,7 @@ fn address(link: &Link, default_port: Option<u16>) -> Option<Address> {
     if address.port == 0 { link.field.mistake("nothing can be sent to port 0") } else { Some(address) }
 }
 
-fn http(link: &Link, options: &Section, secure: bool, body: HttpBody) -> Option<Http> {
+pub fn http(link: &Link, options: &Section, secure: bool, body: HttpBody) -> Option<Http> {
     let tls = tls::read(options, secure, Role::HttpClient).unwrap_or_default();
     let mapping = |key| options.get_in_yaml(key).and_then(|field| field.section());
     let mut headers = mapping("headers").map(|section| headers(&section)).unwrap_or_default();

@@ -13,7 +13,7 @@ use super::{
     Address, Destination, Mistakes, Settings, Source, SourceKind, Transport, destinations, firehose, format,
     instance,
     manifest::{self, Manifest},
-    queue,
+    operating, queue,
     read::{Context, Dialect, Field, Section},
     sources,
 };
@@ -45,6 +45,12 @@ pub struct Options {
     /// Serve /metrics and /healthz at this address, such as 127.0.0.1:9090
     #[arg(long, value_name = "ADDR")]
     pub metrics: Option<String>,
+    /// Post alerts to this URL; add ?format=alertmanager or ?format=slack for theirs; may be repeated
+    #[arg(long, value_name = "URL")]
+    pub webhook: Vec<String>,
+    /// The form of the sidecar's own log: text or json [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    pub log_format: Option<String>,
 }
 
 impl Options {
@@ -117,6 +123,10 @@ impl Options {
             metrics: flag("--metrics", &self.metrics)
                 .or(file.get("metrics"))
                 .and_then(|field| metrics(&field)),
+            webhooks: operating::webhooks(
+                [file.all("webhooks"), flags("--webhook", &self.webhook, context)].concat(),
+            ),
+            log: operating::log(section("log"), flag("--log-format", &self.log_format)),
             sources,
             destinations,
             data_dir,

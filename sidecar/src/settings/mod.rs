@@ -12,6 +12,7 @@ mod instance;
 mod load;
 mod manifest;
 mod model;
+mod operating;
 mod queue;
 mod read;
 mod sources;
@@ -21,4 +22,5 @@ mod tls;
 
 pub use load::{Options, default_data_dir, source};
 pub use model::*;
+pub use operating::LOG_LEVELS;
 pub use read::Mistakes;

@@ -2,7 +2,7 @@
 
 use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use crate::{
@@ -26,8 +26,33 @@ pub struct Settings {
     /// How long a stop may spend delivering the backlog.
     pub drain_timeout: Duration,
     pub metrics: Option<SocketAddr>,
+    pub webhooks: Vec<Webhook>,
+    pub log: LogSettings,
     /// Things to say once at start.
     pub notes: Vec<String>,
+}
+
+/// Where alerts are posted.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Webhook {
+    /// Safe to show: no path and no query.
+    pub name: String,
+    pub format: WebhookFormat,
+    pub http: Http,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WebhookFormat {
+    Plain,
+    Alertmanager,
+    Slack,
+}
+
+/// The sidecar's own log.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LogSettings {
+    pub level: log::LevelFilter,
+    pub json: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,7 +72,7 @@ pub struct ShortLived {
     pub expire_after: Duration,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Source {
     /// Safe to show: no secret and no query.
     pub name: String,
@@ -56,7 +81,7 @@ pub struct Source {
     pub implied: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "there are few, made once")]
 pub enum SourceKind {
     UnixDatagram(PathBuf),
@@ -93,7 +118,7 @@ pub enum AppName {
     Fixed(String),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Firehose {
     /// As the SDK's builder takes it, less the credentials and the TLS options.
     pub url: Url,
@@ -115,7 +140,7 @@ pub enum Login {
     User { name: String, password: SecretString },
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Destination {
     /// Unique, and safe to show. The queue knows a backlog by it.
     pub name: String,
@@ -138,7 +163,7 @@ pub struct Share {
     pub of: u32,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Endpoint {
     /// Safe to show: no secret and no query.
     pub name: String,
@@ -146,7 +171,7 @@ pub struct Endpoint {
     pub format: FormatSettings,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Transport {
     Tcp { address: Address, tls: Option<Tls>, framing: Framing },
     Udp { address: Address },
@@ -199,7 +224,7 @@ impl fmt::Display for Address {
 }
 
 /// TLS for either end of a connection.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Tls {
     /// Replaces the system's roots. On a listener it makes client certificates required.
     pub ca: Option<Pem>,
@@ -216,4 +241,38 @@ pub struct Pem {
     /// The file or the property that it came from, for errors.
     pub origin: String,
     pub text: SecretString,
+}
+
+// A reload restarts only what has changed, secrets included.
+
+fn same(a: &SecretString, b: &SecretString) -> bool {
+    a.expose_secret() == b.expose_secret()
+}
+
+impl PartialEq for Pem {
+    fn eq(&self, other: &Self) -> bool {
+        same(&self.text, &other.text)
+    }
+}
+
+impl PartialEq for Login {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Token(a), Self::Token(b)) => same(a, b),
+            (Self::Client { id, secret }, Self::Client { id: b, secret: c })
+            | (Self::User { name: id, password: secret }, Self::User { name: b, password: c }) => {
+                id == b && same(secret, c)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl PartialEq for Http {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { url, body, headers, tls } = self;
+        (body, tls, headers.len()) == (&other.body, &other.tls, other.headers.len())
+            && same(url, &other.url)
+            && headers.iter().zip(&other.headers).all(|(a, b)| a.0 == b.0 && same(&a.1, &b.1))
+    }
 }

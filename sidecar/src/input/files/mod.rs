@@ -51,7 +51,7 @@ const LONGEST_SYNC: Duration = Duration::from_secs(5);
 const MOST_HELD: u64 = 256;
 
 /// Starts one tailer for all `sources`, so that a file which several of them match is sent once. The future that it
-/// returns ends after `stop`, when the offsets are saved.
+/// returns sets it reading, and ends after `stop`, when the offsets are saved.
 pub fn start(
     sources: Vec<Files>,
     data_dir: PathBuf,
@@ -60,20 +60,27 @@ pub fn start(
     stop: CancellationToken,
 ) -> Result<impl Future<Output = Result<()>> + use<>> {
     let (opened, is_open) = mpsc::channel();
+    let (begin, has_begun) = mpsc::channel();
     let (finished, is_finished) = oneshot::channel();
     std::thread::Builder::new().name("files".into()).spawn(move || {
         // A send fails only if nobody waits for it any more.
         match Tailer::open(sources, data_dir, max_message_size, intake, stop) {
             Ok(tailer) => {
                 opened.send(Ok(())).ok();
-                tailer.run();
-                finished.send(()).ok();
+                if has_begun.recv().is_ok() {
+                    tailer.run();
+                    finished.send(()).ok();
+                }
             }
             Err(error) => drop(opened.send(Err(error))),
         }
     })?;
     is_open.recv()??;
-    Ok(async { is_finished.await.context("the file tailer has failed") })
+    Ok(async move {
+        begin.send(()).ok();
+        is_finished.await.expect("the file tailer's thread has panicked");
+        Ok(())
+    })
 }
 
 struct Tailer {
@@ -124,6 +131,7 @@ impl Tailer {
     fn run(mut self) {
         let (mut next_sweep, mut next_save) = (Instant::now(), Instant::now());
         while !self.link.stop.is_cancelled() {
+            self.link.intake.meter().pulse.beat();
             let size = self.logs.size() as u32;
             let round = if Instant::now() >= next_sweep {
                 next_sweep = Instant::now() + (SWEEP_PER_FILE * size).min(SLOWEST_SWEEP);

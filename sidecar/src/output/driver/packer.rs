@@ -72,6 +72,11 @@ impl Packer {
         limit: usize,
     ) -> io::Result<Parcel> {
         self.lines.clear();
+        let (end, is_for_others) = cursor.stretch(class, range.clone());
+        if is_for_others {
+            return Ok(Parcel::empty(class, end));
+        }
+        let range = range.start..end;
         let (mut parcel, mut packed) = (Parcel::empty(class, range.start), 0);
         loop {
             let is_first = parcel.end == range.start;

@@ -81,7 +81,12 @@ impl Client {
         }
     }
 
-    async fn post(self, body: Bytes) -> Result<Reply, Failure> {
+    /// Asks without sending a message.
+    pub async fn head(self) -> Result<StatusCode> {
+        Ok(self.http.head(self.url).send().await.map_err(reqwest::Error::without_url)?.status())
+    }
+
+    pub async fn post(self, body: Bytes) -> Result<Reply, Failure> {
         // The URL may hold a key.
         let sent = self.http.post(self.url).body(body).send().await;
         let response = sent.map_err(|error| Cause::DOWN.because(error.without_url()))?;
@@ -100,7 +105,7 @@ impl Client {
     }
 }
 
-enum Reply {
+pub enum Reply {
     Accepted,
     Refused { too_large: bool, why: String },
 }

@@ -1,8 +1,8 @@
 //! What a transport must do: connect, take lines, and say in order what became of them.
 
 mod duplex;
-mod http;
-mod relp;
+pub mod http;
+pub mod relp;
 mod stdout;
 mod tcp;
 mod udp;
