@@ -105,14 +105,15 @@ impl LagWatch {
         let (rate_in, _) = self.rates();
         *now - *start >= WINDOW && 0 < lows[0] && lows.is_sorted_by(|a, b| a < b)
             // Less than a quarter of a second's worth is a healthy handler's working stock.
-            && lows[2] as f64 > rate_in / 4.0
+            && lows[1] as f64 > rate_in / 4.0
             && lows[2] != u64::MAX
     }
 
-    /// The figures since the handler last had nothing to do; before that, its rate says nothing of its limit.
+    /// The figures since the backlog began to grow; before that, the handler's rate says nothing of its limit.
     fn measure(&self) -> Lag {
         let last = self.history.len() - 1;
-        let idle = self.history.iter().take(last).rposition(|(_, snapshot)| snapshot.buffered == 0);
+        let small = self.history[last].1.buffered / 20;
+        let idle = self.history.iter().take(last).rposition(|(_, snapshot)| snapshot.buffered <= small);
         let (first, latest) = (&self.history[idle.unwrap_or(0)], &self.history[last]);
         let (rate_in, rate_out) = rates(first, latest);
         let now = &latest.1;
@@ -187,6 +188,12 @@ mod tests {
                 "{period}: {changes:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_sudden_flood_is_measured_from_its_start() {
+        let changes = simulate(|tick| if tick < 100 { 251 } else { 25_000 }, 250);
+        assert!(matches!(&changes[0].1, LagChange::Behind(lag) if lag.rate_in == 100_000.0), "{changes:?}");
     }
 
     #[test]

@@ -185,6 +185,7 @@ impl Buffer {
             counts.into_iter().map(|(name, count)| (name, count as f64 / total)).collect();
         shares.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
         shares.truncate(3);
+        shares.retain(|(_, share)| *share >= 0.01);
         shares
     }
 }

@@ -26,6 +26,11 @@ impl Envelope<'_> {
         if self.encoding() == Encoding::V2 {
             return Payload::decode_v2(self.kind(), self.payload_bytes());
         }
+        if self.layout.event_type == Some(EventType::LogMessage)
+            && let Some(log) = leading_log(self.payload_bytes())
+        {
+            return Payload::Log(log);
+        }
         match self.sent_event() {
             Some(v1::Event::LogMessage(log)) => {
                 Payload::Log(Log { message: log.message, stream: log.message_type })
@@ -194,6 +199,16 @@ impl Envelope<'_> {
         }
         out
     }
+}
+
+/// A `LogMessage` starts with the two fields that V2's log has, so the rest need not be read.
+#[inline]
+fn leading_log(payload: &[u8]) -> Option<Log<'_>> {
+    let mut fields = wire::fields(payload);
+    let ((1, Value::Bytes(message)), (2, Value::Varint(number))) = (fields.next()?, fields.next()?) else {
+        return None;
+    };
+    Some(Log { message: Text(message), stream: if number == 2 { LogStream::Err } else { LogStream::Out } })
 }
 
 fn put_integer(out: &mut Derived, field: u64, number: impl itoa::Integer) {

@@ -62,6 +62,7 @@ impl Layout {
         }
     }
 
+    #[inline(always)]
     fn read_v1(&mut self, bytes: &[u8], length: u32) -> bool {
         let mut event_type = None;
         let mut payloads = [Span::default(); 6];
@@ -72,7 +73,11 @@ impl Layout {
             let span = |content: &[u8]| Span { start: end - content.len() as u32, end };
             match field {
                 (17, Value::Bytes(tag)) if wire::pair(tag).is_none() => return false,
-                (17, Value::Bytes(_)) => self.tags.extend(start, end),
+                (17, Value::Bytes(_)) => {
+                    fields.skip_short_pairs([0x8a, 0x01]);
+                    end = length - fields.rest.len() as u32;
+                    self.tags.extend(start, end);
+                }
                 (1, Value::Bytes(text)) => self.strings[0] = span(text),
                 (number @ 13..=16, Value::Bytes(text)) => self.strings[number as usize - 12] = span(text),
                 (number @ 7..=12, Value::Bytes(payload)) => payloads[number as usize - 7] = span(payload),
@@ -91,6 +96,7 @@ impl Layout {
         fields.rest.is_empty() && event_type.is_some()
     }
 
+    #[inline(always)]
     fn read_v2(&mut self, bytes: &[u8], length: u32) -> bool {
         let mut fields = wire::fields(bytes);
         let mut end = 0;
@@ -99,7 +105,11 @@ impl Layout {
             let span = |content: &[u8]| Span { start: end - content.len() as u32, end };
             match field {
                 (3 | 9, Value::Bytes(tag)) if wire::pair(tag).is_none() => return false,
-                (9, Value::Bytes(_)) => self.tags.extend(start, end),
+                (9, Value::Bytes(_)) => {
+                    fields.skip_short_pairs([0x4a]);
+                    end = length - fields.rest.len() as u32;
+                    self.tags.extend(start, end);
+                }
                 (3, Value::Bytes(_)) => self.has_deprecated_tags = true,
                 (1, Value::Varint(number)) => self.timestamp = number as i64,
                 (2, Value::Bytes(text)) => self.strings[0] = span(text),

@@ -45,6 +45,18 @@ impl<'a> Iterator for Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    /// Passes a run of short, whole map entries whose field has this encoded key. Tags are most of an
+    /// envelope's fields, and they come in one run.
+    #[inline(always)]
+    pub fn skip_short_pairs<const N: usize>(&mut self, key: [u8; N]) {
+        while let Some(&[length @ ..0x80, ref rest @ ..]) = self.rest.strip_prefix(&key)
+            && let Some((entry, rest)) = rest.split_at_checked(length.into())
+            && short_pair(entry).is_some()
+        {
+            self.rest = rest;
+        }
+    }
+
     /// The next length-delimited field with this number.
     #[inline]
     pub fn next_bytes(&mut self, wanted: u64) -> Option<&'a [u8]> {
@@ -89,15 +101,17 @@ pub(crate) fn is_whole(message: &[u8]) -> bool {
 /// Fields 1 and 2 of a message, such as a map's key and value; `None` if it is damaged.
 #[inline(always)]
 pub(crate) fn pair(message: &[u8]) -> Option<(&[u8], &[u8])> {
-    // Nearly every tag is a short key, then a short value.
-    if let [0x0a, key_length @ ..0x80, ref rest @ ..] = *message
-        && let Some((key, &[0x12, length @ ..0x80, ref value @ ..])) =
-            rest.split_at_checked(key_length.into())
-        && value.len() == usize::from(length)
-    {
-        return Some((key, value));
-    }
-    unusual_pair(message)
+    short_pair(message).or_else(|| unusual_pair(message))
+}
+
+/// Nearly every tag is a short key, then a short value.
+#[inline(always)]
+fn short_pair(message: &[u8]) -> Option<(&[u8], &[u8])> {
+    let [0x0a, key_length @ ..0x80, ref rest @ ..] = *message else { return None };
+    let (key, &[0x12, length @ ..0x80, ref value @ ..]) = rest.split_at_checked(key_length.into())? else {
+        return None;
+    };
+    (value.len() == usize::from(length)).then_some((key, value))
 }
 
 fn unusual_pair(message: &[u8]) -> Option<(&[u8], &[u8])> {

@@ -72,7 +72,9 @@ fn requested_pause(reply: &Reply) -> Option<Duration> {
         Some(seconds("x-ratelimit-reset")?.saturating_sub(SystemTime::now().duration_since(UNIX_EPOCH).ok()?))
     };
     if !reply.status.is_success() {
+        // Older Cloud Controllers put the time of the reset, not a delay, in `Retry-After`.
         return seconds("retry-after")
+            .filter(|delay| Some(*delay) != seconds("x-ratelimit-reset"))
             .or_else(|| until_reset().filter(|_| reply.status == StatusCode::TOO_MANY_REQUESTS));
     }
     seconds("x-ratelimit-remaining")
@@ -100,4 +102,26 @@ fn apps(page: &Value) -> HashMap<Uuid, Values> {
         ))
     };
     items(&page["resources"]).filter_map(named).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use hyper::header::{HeaderName, RETRY_AFTER};
+
+    use super::*;
+
+    #[test]
+    fn retry_after_is_a_delay_or_the_time_of_the_reset() {
+        let reset = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + 100;
+        for (retry_after, seconds) in [(7, 7..=7), (reset, 40..=100)] {
+            let headers = [(RETRY_AFTER, retry_after), (HeaderName::from_static("x-ratelimit-reset"), reset)];
+            let reply = Reply {
+                url: "https://api.example.com".parse().unwrap(),
+                status: StatusCode::TOO_MANY_REQUESTS,
+                headers: headers.into_iter().map(|(name, value)| (name, value.into())).collect(),
+                body: Default::default(),
+            };
+            assert!(seconds.contains(&requested_pause(&reply).unwrap().as_secs()));
+        }
+    }
 }

@@ -137,8 +137,10 @@ pub(super) fn explain(url: &Url, error: &(dyn std::error::Error + 'static)) -> O
         rustls::Error::AlertReceived(
             AlertDescription::CertificateRequired
             | AlertDescription::BadCertificate
+            | AlertDescription::CertificateExpired
+            | AlertDescription::DecryptError
             | AlertDescription::UnknownCA,
-        ) => "the server wants a client certificate that the platform's CA has signed",
+        ) => "the server wants a current client certificate that the platform's CA has signed",
         _ => "check the address and the server's TLS settings",
     };
     let message = format!("TLS with {} failed ({}): {remedy}", shown(url), printable(cause.to_string()));

@@ -1,6 +1,7 @@
 //! WebSocket messages out of a byte stream, read in place.
 //!
-//! tungstenite parses the headers. Its own message loop would cost a fifth of the time that an envelope takes.
+//! The one form of frame that the Firehose sends is recognised directly, and tungstenite parses any other.
+//! Its parser alone took a ninth of the CPU that an envelope costs, and its message loop takes more.
 
 use std::io::Cursor;
 
@@ -45,6 +46,11 @@ impl Frames {
         self.filled += count;
         let mut rest = &self.buffer[..self.filled];
         loop {
+            if let Some((payload, after)) = plain_message(rest).filter(|_| self.fragments.is_none()) {
+                deliver(Message::Data(payload));
+                rest = after;
+                continue;
+            }
             let mut cursor = Cursor::new(rest);
             let Some((header, length)) = FrameHeader::parse(&mut cursor).map_err(|_| broken())? else {
                 break;
@@ -90,6 +96,18 @@ impl Frames {
             }
         }
         Ok(())
+    }
+}
+
+/// The payload of a whole, final, unmasked binary frame of under 64 KiB, and what follows it.
+#[inline]
+fn plain_message(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    match *bytes {
+        [0x82, 126, high, low, ref rest @ ..] => {
+            rest.split_at_checked(u16::from_be_bytes([high, low]).into())
+        }
+        [0x82, length @ ..126, ref rest @ ..] => rest.split_at_checked(length.into()),
+        _ => None,
     }
 }
 

@@ -13,6 +13,7 @@ use hyper::header::{CONTENT_TYPE, TE};
 use hyper::{HeaderMap, Request};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use percent_encoding::percent_decode;
+use tokio::io::{AsyncBufReadExt, BufReader};
 use url::Url;
 
 use super::{End, MAX_MESSAGE, Source, Stream, too_large};
@@ -26,6 +27,9 @@ use crate::{Error, ErrorKind, Kind};
 /// The name in every RLP's certificate, whatever its address.
 const PEER: Peer = Peer { name: "reverselogproxy", protocol: b"h2" };
 const DEFAULT_PORT: u16 = 8082;
+const GRPC: &str = "application/grpc";
+/// The type of the frame with which an HTTP/2 server opens.
+const SETTINGS: u8 = 4;
 /// The RLP sends its response's head only with the first batch, but a refusal at once.
 const REFUSAL_WAIT: Duration = Duration::from_millis(500);
 /// The RLP hangs up on pings that are less than 10 s apart.
@@ -58,12 +62,17 @@ pub(crate) fn rlp_url(address: &str) -> Result<Url, Error> {
 
 pub(super) async fn open(plan: &Plan, url: Url) -> Result<Source, Error> {
     let request = Request::post(format!("https://{}/loggregator.v2.Egress/BatchedReceiver", PEER.name))
-        .header(CONTENT_TYPE, "application/grpc")
+        .header(CONTENT_TYPE, GRPC)
         .header(TE, "trailers")
         .body(Full::new(request_message(plan)))
         .map_err(|error| failure(&url, &error))?;
     let (mut sender, half_close) = within(plan.tuning.connect_timeout, &url, async {
         let (io, half_close) = plan.network.dial(&url, Some(PEER)).await?;
+        // hyper's handshake only writes, and a quiet RLP sends no response, so this is the one proof of life.
+        let mut io = BufReader::new(io);
+        if !matches!(io.fill_buf().await.map_err(|error| failure(&url, &error))?, [_, _, _, SETTINGS, ..]) {
+            return Err(not_grpc(&url));
+        }
         let (sender, connection) = hyper::client::conn::http2::Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .keep_alive_interval(PING_INTERVAL)
@@ -82,21 +91,17 @@ pub(super) async fn open(plan: &Plan, url: Url) -> Result<Source, Error> {
 
     let address = url.clone();
     let mut head = async move {
-        let response = sender.send_request(request).await.map_err(|error| {
-            let message = format!(
-                "{}; also check that the RLP accepts the client certificate",
-                failure(&address, &error)
-            );
-            Error::new(failure(&address, &error).kind(), message)
-        })?;
-        match status(response.headers())
-            .or_else(|| (!response.status().is_success()).then(|| response.status().to_string()))
-        {
+        let response = sender.send_request(request).await.map_err(|error| failure(&address, &error))?;
+        let content_type = response.headers().get(CONTENT_TYPE);
+        match status(response.headers()) {
             Some(refusal) => Err(Error::new(
                 ErrorKind::Server,
                 format!("{} refused the stream: {refusal}", shown(&address)),
             )),
-            None => Ok(response.into_body()),
+            None if content_type.is_some_and(|value| value.as_bytes().starts_with(GRPC.as_bytes())) => {
+                Ok(response.into_body())
+            }
+            None => Err(not_grpc(&address)),
         }
     }
     .boxed_local();
@@ -105,6 +110,12 @@ pub(super) async fn open(plan: &Plan, url: Url) -> Result<Source, Error> {
         Err(_) => Response::Awaited(head),
     };
     Ok(Box::new(Rlp { url, response, half_close, unread: BytesMut::new() }))
+}
+
+fn not_grpc(url: &Url) -> Error {
+    let message =
+        format!("{} does not speak gRPC; check that this is the Reverse Log Proxy's port", shown(url));
+    Error::new(ErrorKind::Server, message)
 }
 
 /// An `EgressBatchRequest`, in gRPC's framing.

@@ -135,7 +135,11 @@ async fn the_v2_captures_hold_the_events_of_the_v1_capture() {
         messages.extend([&[0], &records[..length]].concat());
         records = &records[length..];
     }
-    let from_rlp = take(&mut rlp_nozzle(&Pki::new(), messages).await.0.connect().await.unwrap(), 300).await;
+    let from_rlp = take(
+        &mut rlp_nozzle(&Pki::new(), "application/grpc", messages).await.0.connect().await.unwrap(),
+        300,
+    )
+    .await;
 
     let in_v2_shape = |envelopes: &[Envelope<'_>]| {
         let mut all: Vec<_> = envelopes.iter().map(|envelope| json!(envelope)).collect();

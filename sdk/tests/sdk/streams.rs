@@ -11,7 +11,10 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use nozzle_sdk::testing::{Platform, Sample};
 use nozzle_sdk::{Builder, ErrorKind, Kind, Nozzle, Payload, Selector, Transport};
 use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
+use tokio_rustls::server::TlsStream;
 
 use crate::support::*;
 
@@ -128,10 +131,32 @@ async fn the_gateways_routine_close_leaves_no_gap_and_raises_no_alert() {
     }
 }
 
-/// An RLP that answers every call with these gRPC messages. Returns a builder for it, and the calls' bodies.
-pub async fn rlp_nozzle(pki: &Pki, messages: Vec<u8>) -> (Builder, mpsc::UnboundedReceiver<Bytes>) {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+/// A server with mutual TLS that hands each connection to `serve`. Returns an RLP nozzle's builder for it.
+async fn mutual_tls_server<F>(
+    pki: &Pki,
+    serve: impl Fn(TlsStream<TcpStream>) -> F + Send + 'static,
+) -> Builder
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let builder = Nozzle::builder(format!("grpcs://{}?subscription=a", listener.local_addr().unwrap()));
+    let acceptor = tokio_rustls::TlsAcceptor::from(pki.mutual_server.clone());
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let Ok(tls) = acceptor.accept(socket).await else { continue };
+            tokio::spawn(serve(tls));
+        }
+    });
+    builder.ca_pem(&*pki.ca).client_certificate_pem(&*pki.certificate, &*pki.key)
+}
+
+/// An HTTP/2 server that answers every call with this body. Returns a builder for it, and the calls' bodies.
+pub async fn rlp_nozzle(
+    pki: &Pki,
+    content_type: &'static str,
+    messages: Vec<u8>,
+) -> (Builder, mpsc::UnboundedReceiver<Bytes>) {
     let (called, calls) = mpsc::unbounded_channel();
     let answer = hyper::service::service_fn(move |request: hyper::Request<Incoming>| {
         let (called, pieces) =
@@ -141,18 +166,34 @@ pub async fn rlp_nozzle(pki: &Pki, messages: Vec<u8>) -> (Builder, mpsc::Unbound
             let _ = called.send(request.collect().await?.to_bytes());
             let frames =
                 stream::iter(pieces).map(Frame::data).map(Ok::<_, Infallible>).chain(stream::pending());
-            hyper::Result::Ok(hyper::Response::new(StreamBody::new(frames)))
+            let response = hyper::Response::builder().header("content-type", content_type);
+            hyper::Result::Ok(response.body(StreamBody::new(frames)).unwrap())
         }
     });
-    let acceptor = tokio_rustls::TlsAcceptor::from(pki.mutual_server.clone());
-    tokio::spawn(async move {
-        while let Ok((socket, _)) = listener.accept().await {
-            let Ok(tls) = acceptor.accept(socket).await else { continue };
-            let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-            tokio::spawn(server.serve_connection(TokioIo::new(tls), answer.clone()));
-        }
-    });
-    (builder.ca_pem(&*pki.ca).client_certificate_pem(&*pki.certificate, &*pki.key), calls)
+    let server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+    let serve = move |tls| server.serve_connection(TokioIo::new(tls), answer.clone());
+    (mutual_tls_server(pki, serve).await, calls)
+}
+
+#[tokio::test]
+async fn a_server_that_is_not_grpc_is_no_rlp() {
+    let pki = Pki::new();
+    for (greeting, words) in [("", "did not answer within"), ("220 ready\r\n", "does not speak gRPC")] {
+        let builder = mutual_tls_server(&pki, move |mut tls| async move {
+            tls.write_all(greeting.as_bytes()).await?;
+            tokio::io::copy(&mut tls, &mut tokio::io::sink()).await
+        });
+        assert_says(
+            builder.await.connect_timeout(Duration::from_secs(2)).connect().await.unwrap_err(),
+            words,
+        );
+    }
+    // Its answer may come too late to fail the call.
+    let (website, _) = rlp_nozzle(&pki, "text/html", b"<html>".into()).await;
+    match website.connect().await {
+        Err(error) => assert_says(error, "does not speak gRPC"),
+        Ok(nozzle) => assert_says(soon(nozzle.alerts().next()).await.unwrap(), "does not speak gRPC"),
+    }
 }
 
 #[tokio::test]
@@ -160,7 +201,7 @@ async fn the_rlp_is_read_with_a_client_certificate() {
     let drops = Sample::counter("rlp", "dropped", 5, 5).tag("origin", "loggregator.rlp").v2();
     let batch = [&[0x0a, drops.as_bytes().len() as u8], drops.as_bytes()].concat().repeat(50);
     let message = [&[0][..], &(batch.len() as u32).to_be_bytes(), &batch].concat();
-    let (builder, mut calls) = rlp_nozzle(&Pki::new(), message.repeat(2)).await;
+    let (builder, mut calls) = rlp_nozzle(&Pki::new(), "application/grpc", message.repeat(2)).await;
 
     let mut nozzle =
         builder.clone().select(Selector::Counter("n".into())).source_id("s").connect().await.unwrap();
