@@ -54,7 +54,8 @@ pub(crate) fn chain(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| error.source());
     let mut texts: Vec<String> = causes.map(ToString::to_string).collect();
     texts.dedup();
-    printable(texts.join(": "))
+    // rustls ends one of its errors with a link that is for programmers.
+    printable(texts.join(": ").split(": https://docs.rs/").next().unwrap_or_default())
 }
 
 /// Someone else's text made fit for a log line or a terminal: short, and without control characters.

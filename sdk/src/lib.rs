@@ -63,6 +63,11 @@ pub use reader::ProbeStep;
 pub use rustls;
 pub use settings::{Builder, Selector, Transport};
 
+/// Compiles and runs the samples in the guide.
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Guide;
+
 /// No lock here guards an invariant that a panic elsewhere could break.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

@@ -104,7 +104,8 @@ impl Nozzle {
     }
 
     /// Asks the platform to stop sending. Keep reading: the nozzle yields all that was already sent, and
-    /// then ends. A server that does not answer is given 5 s.
+    /// then ends. A server that does not answer is given 5 s. The platform discards the batch that it was still
+    /// gathering for this connection.
     pub fn shutdown(&self) {
         self.shutdown.shutdown();
     }

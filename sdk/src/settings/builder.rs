@@ -127,6 +127,8 @@ impl Builder {
     }
 
     /// Reads one app's stream. This needs no subscription id, and no scope but access to the app.
+    ///
+    /// V1 leaves out the app's counters and gauges, apart from its container metrics.
     pub fn app(mut self, guid: impl Into<String>) -> Self {
         self.selection.app = Some(guid.into());
         self
@@ -171,7 +173,7 @@ impl Builder {
         self.credentials(Credentials::Fixed(token.into().into()))
     }
 
-    /// Gets tokens from `source`: once at the start, and again whenever the last one is refused.
+    /// Gets tokens from `source`: once at the start, and again when the last one has expired or is refused.
     ///
     /// It runs on a thread of its own inside a tokio runtime, so it may be slow and may block.
     ///

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{Notify, watch};
 
 use super::encode;
+use crate::envelope::v1::EventType;
 use crate::settings::Selection;
 use crate::{Encoding, Envelope, lock};
 
@@ -64,8 +65,13 @@ impl Outbox {
 
 impl Subscription {
     pub fn messages(&self, envelope: &Envelope<'_>) -> Vec<Vec<u8>> {
+        let is_in_app_stream = || {
+            use EventType::{ContainerMetric, HttpStartStop, LogMessage};
+            matches!(envelope.v1_type(), Some(LogMessage | HttpStartStop | ContainerMetric))
+        };
         match self.encoding {
             _ if !self.selection.admits(envelope) => Vec::new(),
+            Encoding::V1 if self.selection.app.is_some() && !is_in_app_stream() => Vec::new(),
             Encoding::V1 => encode::v1(envelope),
             Encoding::V2 => vec![encode::json(envelope).into()],
         }

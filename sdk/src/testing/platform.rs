@@ -10,7 +10,7 @@ use tokio::sync::{oneshot, watch};
 use super::api::{Api, App};
 use super::doppler::{Doppler, Ending};
 use super::{Sample, server, signals};
-use crate::{Builder, Envelope, Nozzle, lock};
+use crate::{Builder, Encoding, Envelope, Nozzle, lock};
 
 /// How a [`Platform`] behaves. The times default to the real platform's.
 #[derive(Clone, Debug)]
@@ -23,8 +23,9 @@ pub struct Behavior {
     pub pong_deadline: Duration,
     /// The Firehose cuts off a reader that holds up a write for this long.
     pub write_deadline: Duration,
-    /// How many envelopes may wait for one connection; the rest are dropped, and reported in Doppler's
-    /// counter. The real platform holds about 2,000. The default is a million, so that a test can push in a loop.
+    /// How many envelopes may wait for one connection; the rest are dropped, and reported in Doppler's or
+    /// the RLP's counter. The real Firehose holds about 2,000. The default is a million, so that a test can push
+    /// in a loop.
     pub backlog: usize,
     /// The gateway ends each stream after this long.
     pub stream_timeout: Duration,
@@ -58,8 +59,9 @@ impl Default for Behavior {
 /// A fake Cloud Controller, UAA, Firehose and gateway on one loopback port.
 ///
 /// It has a thread of its own, so it carries on while the test blocks, and stops when it is dropped. Like
-/// the real platform, it keeps nothing for a nozzle that is not connected. Unlike it, it sends all that it
-/// had queued for a connection before a polite close, so that tests can count exactly.
+/// the real platform, it keeps nothing for a nozzle that is not connected. So that tests can count exactly, it
+/// differs in two ways: a subscription is in force as soon as the connection opens, and all that was queued for
+/// a connection is sent before a polite or routine close.
 pub struct Platform {
     shared: Arc<Shared>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
@@ -201,7 +203,7 @@ impl Platform {
 
     /// Pushes Doppler's counter of envelopes dropped for slow subscribers.
     pub fn platform_drop(&self, delta: u64) {
-        self.push(signals::doppler_dropped(delta));
+        self.push(signals::dropped(Encoding::V1, delta));
     }
 
     /// Closes every connection after its backlog, with 1008 on the Firehose, as if a pong were late.

@@ -99,7 +99,9 @@ fn route(request: &Request, shared: &Shared, peer: &str) -> Result<(Reply, Subsc
             Err(Reply::text(401, ""))
         }
         ["apps", app, "stream"] if api.apps.contains_key(app) => {
-            upgrade(request, alone, Selection { source_ids: vec![app.into()], ..Selection::default() })
+            let selection =
+                Selection { app: Some(app.into()), source_ids: vec![app.into()], ..Selection::default() };
+            upgrade(request, alone, selection)
         }
         ["apps", _, "stream"] => Err(Reply::text(404, "")),
 

@@ -1,6 +1,7 @@
 //! The envelopes in which the platform reports loss.
 
 use super::Sample;
+use crate::Encoding;
 
 pub(super) fn truncating_buffer(dropped: u64) -> [Sample; 2] {
     let text = format!(
@@ -24,9 +25,14 @@ pub(super) fn slow_consumer_event(address: &str, path: &str) -> Sample {
     Sample::event("traffic_controller", "Traffic Controller has disconnected slow consumer", &body)
 }
 
-pub(super) fn doppler_dropped(delta: u64) -> Sample {
-    Sample::counter("doppler", "dropped", delta, delta)
-        .tag("origin", "loggregator.doppler")
+/// Doppler drops for a slow V1 reader, and the RLP for a V2 one.
+pub(super) fn dropped(reader: Encoding, delta: u64) -> Sample {
+    let (source_id, origin) = match reader {
+        Encoding::V1 => ("doppler", "loggregator.doppler"),
+        Encoding::V2 => ("reverse_log_proxy", "loggregator.rlp"),
+    };
+    Sample::counter(source_id, "dropped", delta, delta)
+        .tag("origin", origin)
         .tag("direction", "egress")
         .tag("metric_version", "2.0")
 }

@@ -122,7 +122,7 @@ impl Writer<'_> {
             bytes.extend(waiting.pong.map(|payload| frame(Frame::pong(payload))).unwrap_or_default());
             self.write(&bytes).await?;
             if waiting.dropped > 0 {
-                self.shared.doppler.push(&signals::doppler_dropped(waiting.dropped).v2());
+                self.shared.doppler.push(&signals::dropped(self.encoding, waiting.dropped).v2());
             }
             if !flood.is_empty() {
                 self.write(&flood).await?;

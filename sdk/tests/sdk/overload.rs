@@ -125,14 +125,18 @@ async fn a_healthy_handler_under_bursts_gets_no_alert() {
 
 #[tokio::test]
 async fn the_platform_reports_what_its_own_backlog_loses() {
-    let platform = platform(|behavior| behavior.backlog = 1);
-    let mut nozzle = platform.nozzle("a").connect().await.unwrap();
-    let (mut alerts, burst) = (nozzle.alerts(), vec![numbered(0).v1(); 100]);
-    until(|| {
-        platform.replay(&burst);
-        alerts.try_next().is_some_and(|alert| alert.kind() == AlertKind::PlatformDrop)
-    })
-    .await;
-    drain(&mut nozzle).await;
-    assert_eq!(nozzle.stats().snapshot().dropped, 0);
+    for (transport, component) in TRANSPORTS.into_iter().zip(["Doppler", "The Reverse Log Proxy"]) {
+        let platform = platform(|behavior| behavior.backlog = 1);
+        let mut nozzle = platform.nozzle("a").transport(transport).connect().await.unwrap();
+        let (mut alerts, burst) = (nozzle.alerts(), vec![numbered(0).v1(); 100]);
+        until(|| {
+            platform.replay(&burst);
+            alerts.try_next().is_some_and(|alert| {
+                alert.kind() == AlertKind::PlatformDrop && alert.to_string().starts_with(component)
+            })
+        })
+        .await;
+        drain(&mut nozzle).await;
+        assert_eq!(nozzle.stats().snapshot().dropped, 0);
+    }
 }

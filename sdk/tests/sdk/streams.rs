@@ -63,11 +63,12 @@ async fn one_apps_stream_needs_no_scope_and_no_subscription() {
     let builder = Nozzle::builder(platform.api_url()).password(Platform::USER, Platform::PASSWORD).app(APP);
     assert_eq!(builder.clone().connect().await.unwrap_err().kind(), ErrorKind::NotFound);
     platform.add_app(APP, "shop", "dev", "acme");
-    for transport in TRANSPORTS {
+    for (transport, expected) in TRANSPORTS.into_iter().zip([&[Kind::Log][..], &[Kind::Log, Kind::Counter]]) {
         let mut nozzle = builder.clone().transport(transport).connect().await.unwrap();
         platform.push(Sample::log("other", "1"));
         platform.push(numbered(2));
-        assert_eq!(drain_numbers(&mut nozzle).await, [2]);
+        platform.push(Sample::counter(APP, "orders", 1, 1));
+        assert_eq!(Vec::from_iter(drain(&mut nozzle).await.iter().map(|envelope| envelope.kind())), expected);
     }
 }
 
