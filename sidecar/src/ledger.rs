@@ -54,7 +54,7 @@ impl Reason {
             Self::Undecodable => ("undecodable", "they are not valid envelopes"),
             Self::SetAside => (
                 "set_aside",
-                "the destination refused them while it took others; they are in the set-aside file of the data directory",
+                "the destination refused them while it took others; see `nozzle-sidecar set-aside list`",
             ),
             Self::KernelBuffer => (
                 "kernel_buffer",

@@ -14,6 +14,9 @@ use crate::{
 /// Of the report and of the requests on the control socket. Fields may be added without a change of it.
 pub const VERSION: u32 = 1;
 
+/// Younger messages are on their way, rather than a backlog.
+const BEHIND_SECONDS: f64 = 1.0;
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Report {
@@ -134,6 +137,9 @@ impl Report {
             let oldest = queue.oldest(&destination.ledger.name);
             destination.oldest_seconds =
                 oldest.map(|received| now().saturating_sub(received).max(0) as f64 / 1e9);
+            if !destination.is_behind() {
+                (destination.seconds_to_drain, destination.seconds_to_fill) = (None, None);
+            }
         }
         self
     }
@@ -142,6 +148,12 @@ impl Report {
     pub fn depth(&self) -> u64 {
         let queued = self.destinations.iter().map(|destination| destination.ledger.queued).max();
         queued.unwrap_or(0) + self.sources.iter().filter_map(|source| source.backlog).sum::<u64>()
+    }
+}
+
+impl Destination {
+    pub fn is_behind(&self) -> bool {
+        self.oldest_seconds.is_some_and(|age| age >= BEHIND_SECONDS)
     }
 }
 

@@ -12,6 +12,7 @@ use super::{
     supervisor::{Run, Supervisor},
 };
 use crate::{
+    ledger::Health,
     meter::Meter,
     output::{
         driver::{Driver, Stop},
@@ -84,9 +85,11 @@ impl Plant {
             Ok(Run { task: task.boxed(), stop: halt })
         };
         let (first, ended) = (start(), running.ended.clone().drop_guard());
+        // One that keeps failing must not hold the queue against the healthy.
+        let account = self.queue.cursor(&destination.name);
         self.drivers.spawn(async move {
             let _ended = ended;
-            supervisor.run(first, start).await
+            supervisor.run(first, start, move || account.set_health(Health::Down)).await
         });
         running
     }

@@ -81,7 +81,7 @@ impl Plant {
         let again = move || source.open(&settings, queue.intake(), &alerts)?.context("its address is taken");
         self.sources.spawn(async move {
             let _ended = ended;
-            supervisor.run(run, again).await
+            supervisor.run(run, again, || ()).await
         });
     }
 

@@ -44,7 +44,13 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub async fn run(self, mut run: Result<Run>, mut start: impl FnMut() -> Result<Run>) -> Result<()> {
+    /// `on_trouble` is called each time that a run is given up.
+    pub async fn run(
+        self,
+        mut run: Result<Run>,
+        mut start: impl FnMut() -> Result<Run>,
+        on_trouble: impl Fn(),
+    ) -> Result<()> {
         let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
         let pauses = pauses.with_max_delay(LONGEST_PAUSE).without_max_times();
         let (mut delays, mut is_restarted) = (pauses.build(), false);
@@ -61,6 +67,7 @@ impl Supervisor {
             if began.elapsed() > LONGEST_PAUSE {
                 delays = pauses.build();
             }
+            on_trouble();
             self.meter.pulse.restarts.fetch_add(1, Relaxed);
             self.alerts.renew(Alert::new(
                 self.kind,
@@ -128,7 +135,7 @@ mod tests {
         };
         let idle =
             || Ok(Run { task: sleep(Duration::from_secs(3600)).map(Ok).boxed(), stop: Default::default() });
-        let result = supervisor.run(Ok(first), idle).await;
+        let result = supervisor.run(Ok(first), idle, || ()).await;
         assert!(given_up.is_cancelled() && alerts.active().is_empty());
         (
             result,

@@ -37,7 +37,8 @@ impl Plan {
                 plan.added.extend(plant.open_source(group, settings)?);
                 continue;
             };
-            if old.group == group {
+            // A read of stdin cannot be called off, so a second reader would lose lines to the first.
+            if old.group == group || group.first().kind == SourceKind::Stdin {
                 plan.kept.push(old);
             } else if let Some(acceptor) = acceptor(group.first(), old.group.first())? {
                 plan.renewed.push((RunningSource { group, ..old }, acceptor));

@@ -198,13 +198,14 @@ impl View<'_> {
         let (counts, queued) = (&to.ledger.counts, to.ledger.queued);
         let state = if self.report.running { health(to) } else { (Tone::Faint, "stopped") };
         self.row(&to.ledger.name, state, counts.delivered, &to.flow);
-        let is_behind = to.oldest_seconds.is_some_and(|age| age >= 1.0) || state.0 != Tone::Good;
+        let is_behind = to.is_behind() || state.0 != Tone::Good;
         if !self.detail.idle_ledgers && !is_behind && counts.dropped.total() == 0 {
             return;
         }
         let mut line = Line::of(Tone::Plain, "  ");
         if self.report.running {
-            let share = to.ledger.queued_bytes as f64 / self.report.capacity_bytes.max(1) as f64;
+            let percent = to.ledger.queued_bytes * 100 / self.report.capacity_bytes.max(1);
+            let share = percent as f64 / 100.0;
             let tone = if share >= 0.5 {
                 Tone::Bad
             } else if is_behind {
@@ -213,10 +214,7 @@ impl View<'_> {
                 Tone::Good
             };
             let (filled, empty) = gauge(share, self.width.saturating_sub(66).clamp(4, self.name_width - 2));
-            line = line
-                .and(tone, filled)
-                .and(Tone::Faint, empty)
-                .and(tone, format!(" {:>3.0}% ", share * 100.0));
+            line = line.and(tone, filled).and(Tone::Faint, empty).and(tone, format!(" {percent:>3}% "));
         }
         let facts = wrap(backlog(to).iter().map(String::as_str), ", ", self.width - line.width(), 1);
         self.lines.push(line.and(Tone::Plain, facts.concat()));

@@ -26,7 +26,11 @@ fn load_sample(mut options: Options, text: &str) {
     for path in [&mut options.config, &mut options.manifest].into_iter().flatten() {
         *path = directory.path().join("sample");
     }
-    let environment = [&LOGIN[..], &[("SPLUNK_AUTHORIZATION", "Splunk t")]].concat();
+    let environment = [
+        &LOGIN[..],
+        &[("SPLUNK_AUTHORIZATION", "Splunk t"), ("CHAT_WEBHOOK", "https://chat.example.com/key")],
+    ]
+    .concat();
     let settings = load_with(&options, &environment).unwrap_or_else(|error| panic!("{error}\n{text}"));
     assert_eq!(settings.notes, [""; 0], "{text}");
 }
