@@ -1,21 +1,11 @@
 //! `/metrics` and `/healthz`.
 
-use std::io::{Read, Write};
-
 use nozzle_sdk::{
     AlertKind,
     testing::{Platform, Sample},
 };
 
 use crate::support::*;
-
-/// The status code and the body.
-fn get(port: u16, path: &str) -> (u16, String) {
-    let (mut stream, mut response) = (connect(port), String::new());
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: sidecar\r\n\r\n").unwrap();
-    stream.read_to_string(&mut response).unwrap();
-    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
-}
 
 #[track_caller]
 fn wait_for_samples(port: u16, samples: &[&str]) {

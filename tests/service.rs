@@ -3,24 +3,16 @@
 use std::{
     fs::{self, File},
     io::Write,
-    net::TcpListener,
+    net::{TcpListener, UdpSocket},
     os::{fd::OwnedFd, unix::net::UnixDatagram},
-    process::{Child, Command, Stdio},
+    path::Path,
+    process::{Command, Stdio},
 };
 
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::*;
-
-struct KillOnDrop(Child);
-
-impl Drop for KillOnDrop {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 #[test]
 fn systemd_hears_of_readiness_life_reloads_and_the_stop() {
@@ -52,24 +44,22 @@ fn systemd_hears_of_readiness_life_reloads_and_the_stop() {
     assert!(sidecar.0.wait().unwrap().success() && dir.path().join("queue").exists());
 }
 
+/// Starts a sidecar as systemd does, with `socket` as descriptor 3.
+fn inheriting(socket: OwnedFd, dir: &Path, from: &str, to: &Aggregator) -> KillOnDrop {
+    let mut shell = Command::new("sh");
+    shell
+        .args(["-c", r#"LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null"#, "sh"])
+        .arg(command().get_program());
+    shell.args(["run", "--data-dir", "data", "--from", from, "--to", &to.url()]).current_dir(dir);
+    KillOnDrop(shell.stdin(socket).stderr(File::create(dir.join("log")).unwrap()).spawn().unwrap())
+}
+
 #[test]
 fn an_inherited_socket_takes_senders_through_a_restart() {
     let (dir, aggregator) = (tempfile::tempdir().unwrap(), Aggregator::tcp());
     let socket = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = socket.local_addr().unwrap().port();
-    let start = |from: String| {
-        let mut shell = Command::new("sh");
-        shell
-            .args(["-c", r#"LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null"#, "sh"])
-            .arg(command().get_program());
-        shell
-            .args(["run", "--data-dir", "data", "--from", &from, "--to", &aggregator.url()])
-            .current_dir(&dir);
-        shell
-            .stdin(OwnedFd::from(socket.try_clone().unwrap()))
-            .stderr(File::create(dir.path().join("log")).unwrap());
-        KillOnDrop(shell.spawn().unwrap())
-    };
+    let start = |from: String| inheriting(socket.try_clone().unwrap().into(), dir.path(), &from, &aggregator);
     for round in 0..2 {
         send_tcp(port, round * 10..round * 10 + 10);
         let mut sidecar = start(format!("tcp://127.0.0.1:{port}"));
@@ -79,6 +69,19 @@ fn an_inherited_socket_takes_senders_through_a_restart() {
     }
     assert_eq!(start("unix://./in".into()).0.wait().unwrap().code(), Some(1));
     assert_has(&fs::read_to_string(dir.path().join("log")).unwrap(), &["no source reads"]);
+}
+
+#[test]
+fn an_inherited_socket_keeps_its_receive_buffer() {
+    let (dir, aggregator) = (tempfile::tempdir().unwrap(), Aggregator::tcp());
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let (address, size) =
+        (socket.local_addr().unwrap(), || socket2::SockRef::from(&socket).recv_buffer_size().unwrap());
+    let (before, from) = (size(), format!("udp://{address}?receive-buffer=64k"));
+    let _sidecar = inheriting(socket.try_clone().unwrap().into(), dir.path(), &from, &aggregator);
+    socket.send_to(message(0).as_bytes(), address).unwrap();
+    aggregator.expect(0..1);
+    assert_eq!(size(), before);
 }
 
 #[test]

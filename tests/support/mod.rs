@@ -8,7 +8,7 @@ mod small_disk;
 
 use std::{
     collections::BTreeSet,
-    io::Write,
+    io::{Read, Write},
     net::{TcpListener, TcpStream, UdpSocket},
     ops::Range,
     os::unix::net::UnixDatagram,
@@ -56,6 +56,15 @@ pub fn free_port() -> u16 {
     }
 }
 
+pub struct KillOnDrop(pub Child);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 pub fn signal(child: &Child, signal: Signal) {
     kill(Pid::from_raw(child.id() as i32), signal).unwrap();
 }
@@ -87,6 +96,14 @@ pub fn connect(port: u16) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream
+}
+
+/// The status code and the body. HTTP/1.0 keeps the body in one piece.
+pub fn get(port: u16, path: &str) -> (u16, String) {
+    let (mut stream, mut response) = (connect(port), String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    stream.read_to_string(&mut response).unwrap();
+    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
 }
 
 pub fn send_tcp(port: u16, numbers: Range<u64>) {

@@ -18,7 +18,7 @@ use socket2::{Socket, Type};
 use tokio::sync::Notify;
 
 use super::{
-    Context, listener,
+    Context, inherited, listener,
     stream::{GATHER, LINGER},
     unix_socket::{self, SocketFile},
 };
@@ -102,8 +102,8 @@ impl Receiver {
 
     pub fn udp(address: &Address, receive_buffer: usize, context: &Context) -> Result<Self> {
         let socket = listener::bind(address, Type::DGRAM, context)?;
-        // Only a privileged process may exceed net.core.rmem_max.
-        if setsockopt(&socket, RcvBufForce, &receive_buffer).is_err() {
+        // Only a privileged process may exceed net.core.rmem_max. systemd is one, so we could only shrink its buffer.
+        if !inherited::includes(&socket) && setsockopt(&socket, RcvBufForce, &receive_buffer).is_err() {
             socket.set_recv_buffer_size(receive_buffer)?;
         }
         Ok(Self { earlier_drops: kernel::dropped(&socket), socket, file: None })

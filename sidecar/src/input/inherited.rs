@@ -40,6 +40,11 @@ pub fn at_path(path: &Path, kind: Type) -> io::Result<Option<Socket>> {
     })
 }
 
+pub fn includes(socket: &Socket) -> bool {
+    let identity = |socket: &Socket| (socket.r#type().ok(), socket.local_addr().ok());
+    SOCKETS.iter().any(|(inherited, _)| identity(inherited) == identity(socket))
+}
+
 fn take(kind: Type, is_wanted: impl Fn(&SockAddr) -> bool) -> io::Result<Option<Socket>> {
     let fits = |socket: &Socket| {
         socket.r#type().is_ok_and(|own| own == kind)
