@@ -38,15 +38,20 @@ pub fn is_one(file: &Section) -> bool {
 
 /// Whether a source is the word `manifest`, which stands for those that the manifest implies.
 pub fn is_source(field: &Field) -> bool {
-    field
+    let url = if field.is_mapping() { field.section().and_then(|entry| entry.get("url")) } else { None };
+    url.as_ref()
+        .unwrap_or(field)
         .literal()
         .and_then(|url| url.split('?').next())
         .is_some_and(|word| word.eq_ignore_ascii_case("manifest"))
 }
 
-pub fn apply_source_options(field: &Field, sources: &mut [SourceKind]) {
+pub fn apply_source_options(field: &Field, sources: &mut Vec<SourceKind>) {
     let Some((_, options)) = Section::of_url(field) else { return };
     let skip_existing = options.switch("skip_existing").unwrap_or(false);
+    if options.switch("dev_log") == Some(false) {
+        sources.retain(|source| !matches!(source, SourceKind::UnixDatagram(_)));
+    }
     options.finish();
     for source in sources {
         if let SourceKind::Files(files) = source {

@@ -49,6 +49,18 @@ fn its_files_can_skip_what_the_old_forwarder_sent() {
 }
 
 #[test]
+fn its_sources_can_leave_dev_log_alone() {
+    for (source, reads_it) in
+        [("manifest", true), ("manifest?dev-log=no", false), ("{url: manifest, dev_log: no}", false)]
+    {
+        let own = format!("sources:\n  - {source}");
+        let files = [("config.yml", own.as_bytes()), ("manifest.yml", b"syslog: {address: a}")];
+        let settings = load_files(Options::default(), &files).unwrap();
+        assert_eq!(settings.sources.iter().any(|source| source.name == "unix:///dev/log"), reads_it);
+    }
+}
+
+#[test]
 fn names_the_key_and_the_choices() {
     assert_says(
         manifest("properties:\n  syslog_daemon_config:\n    transport: smoke\n    port: 70000\n"),
