@@ -3,6 +3,7 @@
 
 mod check;
 mod control;
+mod deployment;
 mod destinations;
 mod files;
 mod firehose;
