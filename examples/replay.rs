@@ -10,6 +10,8 @@ use std::{env, fs, io};
 
 use nozzle_sdk::Encoding;
 use nozzle_sdk::rustls::ServerConfig;
+use nozzle_sdk::rustls::crypto::CryptoProvider;
+use nozzle_sdk::rustls::crypto::aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256;
 use nozzle_sdk::rustls::crypto::aws_lc_rs::default_provider;
 use nozzle_sdk::testing::{Behavior, Platform, read_capture};
 
@@ -31,7 +33,9 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn self_signed(ca_file: &str) -> Result<Arc<ServerConfig>, Box<dyn Error>> {
     let rcgen::CertifiedKey { cert, signing_key } = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
     fs::write(ca_file, cert.pem())?;
-    let config = ServerConfig::builder_with_provider(default_provider().into())
+    // The platform's servers are written in Go, which picks this cipher whatever the client prefers.
+    let provider = CryptoProvider { cipher_suites: vec![TLS13_AES_128_GCM_SHA256], ..default_provider() };
+    let config = ServerConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth();
     Ok(Arc::new(config.with_single_cert(vec![cert.into()], signing_key.serialize_der().try_into()?)?))

@@ -33,11 +33,7 @@ impl<'a> Iterator for Fields<'a> {
                 (Value::Bytes(bytes), rest)
             }
             0 => varint(rest).map(|(number, rest)| (Value::Varint(number), rest))?,
-            1 => rest
-                .split_first_chunk()
-                .map(|(bits, rest)| (Value::Double(f64::from_le_bytes(*bits)), rest))?,
-            5 => (Value::Fixed32, rest.get(4..)?),
-            _ => return None,
+            wire_type => fixed(wire_type, rest)?,
         };
         self.rest = rest;
         Some((key >> 3, value))
@@ -67,6 +63,16 @@ impl<'a> Fields<'a> {
                 return Some(bytes);
             }
         }
+    }
+}
+
+/// Apart from the two common types, so that those are told by a branch and not by a jump table.
+#[inline(never)]
+fn fixed(wire_type: u64, bytes: &[u8]) -> Option<(Value<'_>, &[u8])> {
+    match wire_type {
+        1 => bytes.split_first_chunk().map(|(bits, rest)| (Value::Double(f64::from_le_bytes(*bits)), rest)),
+        5 => Some((Value::Fixed32, bytes.get(4..)?)),
+        _ => None,
     }
 }
 
