@@ -73,10 +73,9 @@ fn main() -> Result<()> {
     let (mut compared, mut lossy) = (Vec::new(), Vec::new());
     for scenario in &chosen {
         let rows = measure(scenario, &rig, &options).context(scenario.name)?;
-        report::print(scenario.name, &rows);
+        report::print(scenario, &rows);
         lossy.extend((rows[0].figures.lost_percent > 0.0).then_some(scenario.name));
-        // At one message a second, CPU is a cost of time and not of messages.
-        compared.extend((scenario.pace != Some(1)).then_some((scenario.name, rows)));
+        compared.extend((!scenario.is_idle()).then_some((scenario.name, rows)));
     }
     if let Some(path) = &options.chart {
         std::fs::write(path, chart::svg(&compared))

@@ -23,6 +23,7 @@ pub enum Peer {
     SyslogNgOnDisk,
     Noaa,
     NoaaToJson,
+    NoaaToSyslog,
     GoLoggregator,
 }
 
@@ -36,9 +37,9 @@ pub struct Programs {
     /// Run as `PATH URL N`, it reads N envelopes with noaa and exits
     #[arg(long, value_name = "PATH")]
     noaa: Option<PathBuf>,
-    /// Run as `PATH URL HOST:PORT`, it writes each envelope from noaa there as a line of JSON
+    /// Run as `PATH URL HOST:PORT json|rfc5424`, it writes each envelope from noaa there as a line
     #[arg(long, value_name = "PATH")]
-    noaa_to_json: Option<PathBuf>,
+    noaa_writer: Option<PathBuf>,
     /// Run as `PATH URL N`, it reads N envelopes with go-loggregator's gateway client and exits
     #[arg(long, value_name = "PATH")]
     go_loggregator: Option<PathBuf>,
@@ -52,7 +53,8 @@ impl Peer {
             Self::SyslogNg => "syslog-ng",
             Self::SyslogNgOnDisk => "syslog-ng, disk buffer",
             Self::Noaa => "noaa",
-            Self::NoaaToJson => "noaa to JSON",
+            Self::NoaaToJson => "noaa, encoding/json",
+            Self::NoaaToSyslog => "noaa, own writer",
             Self::GoLoggregator => "go-loggregator",
         }
     }
@@ -63,7 +65,7 @@ impl Peer {
             Self::Rsyslog | Self::RsyslogRelease => Some(&programs.rsyslog),
             Self::SyslogNg | Self::SyslogNgOnDisk => Some(&programs.syslog_ng),
             Self::Noaa => programs.noaa.as_ref(),
-            Self::NoaaToJson => programs.noaa_to_json.as_ref(),
+            Self::NoaaToJson | Self::NoaaToSyslog => programs.noaa_writer.as_ref(),
             Self::GoLoggregator => programs.go_loggregator.as_ref(),
         };
         path.filter(|path| path.exists()).map(PathBuf::as_path)
@@ -86,7 +88,10 @@ impl Peer {
             Self::Noaa | Self::GoLoggregator => {
                 command.arg(&wiring.url).arg(wiring.scenario.most.to_string())
             }
-            Self::NoaaToJson => command.arg(&wiring.url).arg(format!("127.0.0.1:{}", wiring.sinks[0])),
+            Self::NoaaToJson | Self::NoaaToSyslog => {
+                let format = if self == Self::NoaaToJson { "json" } else { "rfc5424" };
+                command.args([&wiring.url, &format!("127.0.0.1:{}", wiring.sinks[0]), format])
+            }
         };
         // Go's clients cost the least CPU on one thread.
         command.env("GOMAXPROCS", "1");

@@ -33,8 +33,17 @@ impl Process {
 
     /// The most resident memory that it has had; `None` once it has exited.
     pub fn peak_mib(&self) -> Option<f64> {
+        self.memory("VmHWM:")
+    }
+
+    /// The resident memory that is not a cached file, such as its code.
+    pub fn private_mib(&self) -> Option<f64> {
+        self.memory("RssAnon:")
+    }
+
+    fn memory(&self, field: &str) -> Option<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+        Some(status.split_once(field)?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
     }
 
     pub fn log(&self) -> String {

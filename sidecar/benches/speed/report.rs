@@ -1,10 +1,25 @@
-//! The figures as a Markdown table.
+//! The figures, and their Markdown table.
 
-use crate::trial::Figures;
+use crate::scenarios::{Input, Scenario};
 
 pub const HEADER: &str = "\
 | Scenario | Program | Messages/s | CPU-s per million | Peak MiB | Against ours | Notes |
 |---|---|--:|--:|--:|---|---|";
+
+#[derive(Clone, Copy, Default)]
+pub struct Figures {
+    pub per_second: f64,
+    /// CPU-seconds for each million messages that arrived.
+    pub cpu: f64,
+    pub core_percent: f64,
+    pub peak_mib: f64,
+    pub private_mib: f64,
+    /// The time until the first message arrived.
+    pub first_ms: f64,
+    /// The 99th percentile of the time from a paced sender to the sink.
+    pub delay_ms: f64,
+    pub lost_percent: f64,
+}
 
 pub struct Row {
     pub program: &'static str,
@@ -13,35 +28,53 @@ pub struct Row {
 
 /// The median of each figure, but the worst loss.
 pub fn summary(runs: &[Figures]) -> Figures {
-    let median = |figure: fn(&Figures) -> Option<f64>| {
-        let mut values: Vec<_> = runs.iter().filter_map(figure).collect();
+    let median = |figure: fn(&Figures) -> f64| {
+        let mut values: Vec<_> = runs.iter().map(figure).collect();
         values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied()
+        values[values.len() / 2]
     };
     Figures {
-        per_second: median(|run| Some(run.per_second)).unwrap_or_default(),
-        cpu: median(|run| Some(run.cpu)).unwrap_or_default(),
-        peak_mib: median(|run| Some(run.peak_mib)).unwrap_or_default(),
+        per_second: median(|run| run.per_second),
+        cpu: median(|run| run.cpu),
+        core_percent: median(|run| run.core_percent),
+        peak_mib: median(|run| run.peak_mib),
+        private_mib: median(|run| run.private_mib),
+        first_ms: median(|run| run.first_ms),
         delay_ms: median(|run| run.delay_ms),
         lost_percent: runs.iter().map(|run| run.lost_percent).fold(0.0, f64::max),
     }
 }
 
 /// The first row is ours.
-pub fn print(scenario: &str, rows: &[Row]) {
+pub fn print(scenario: &Scenario, rows: &[Row]) {
+    let ours = rows[0].figures;
     for (index, Row { program, figures }) in rows.iter().enumerate() {
-        let (Figures { per_second, cpu, peak_mib, delay_ms, lost_percent }, ours) =
-            (*figures, rows[0].figures);
-        let (scenario, ratios) = match (index, cpu / ours.cpu, ours.per_second / per_second) {
-            (0, ..) => (format!("`{scenario}`"), String::new()),
-            (_, cpu, _) if delay_ms.is_some() => (String::new(), format!("{cpu:.1}× the CPU")),
-            (_, cpu, rate) => (String::new(), format!("{cpu:.1}× the CPU, 1/{rate:.1} the rate")),
+        let Figures { per_second, cpu, peak_mib, .. } = *figures;
+        let name = if index == 0 { format!("`{}`", scenario.name) } else { String::new() };
+        let speed =
+            if scenario.is_idle() { " | ".into() } else { format!("{:.0}k | {cpu:.2}", per_second / 1e3) };
+        let ratios = match (cpu / ours.cpu, ours.per_second / per_second) {
+            _ if index == 0 || scenario.is_idle() => String::new(),
+            (cpu, _) if scenario.pace.is_some() => format!("{cpu:.1}× the CPU"),
+            (cpu, rate) => format!("{cpu:.1}× the CPU, 1/{rate:.1} the rate"),
         };
-        let delay = delay_ms.map(|delay| format!("p99 delay {delay:.1} ms"));
-        let loss = (lost_percent > 0.0).then(|| format!("lost up to {lost_percent:.2}%"));
-        let notes = [delay, loss].into_iter().flatten().collect::<Vec<_>>().join(", ");
-        let rate =
-            if per_second < 1e3 { format!("{per_second:.0}") } else { format!("{:.0}k", per_second / 1e3) };
-        println!("| {scenario} | {program} | {rate} | {cpu:.2} | {peak_mib:.1} | {ratios} | {notes} |");
+        println!(
+            "| {name} | {program} | {speed} | {peak_mib:.1} | {ratios} | {} |",
+            notes(scenario, figures)
+        );
     }
+}
+
+fn notes(scenario: &Scenario, figures: &Figures) -> String {
+    let Figures { core_percent, private_mib, first_ms, delay_ms, lost_percent, .. } = *figures;
+    let note = match scenario.from {
+        _ if scenario.is_idle() => {
+            Some(format!("{core_percent:.2}% of a core, {private_mib:.1} MiB private"))
+        }
+        _ if scenario.pace.is_some() => Some(format!("p99 delay {delay_ms:.1} ms")),
+        Input::Files(_) | Input::Backlog => Some(format!("first message after {first_ms:.0} ms")),
+        _ => None,
+    };
+    let loss = (lost_percent > 0.0).then(|| format!("lost up to {lost_percent:.2}%"));
+    [note, loss].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

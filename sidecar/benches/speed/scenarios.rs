@@ -70,6 +70,11 @@ fn path(name: &'static str, from: Input, to: Output) -> Scenario {
 }
 
 impl Scenario {
+    /// At one message a second, CPU is a cost of time and not of messages.
+    pub fn is_idle(&self) -> bool {
+        self.pace == Some(1)
+    }
+
     fn against(self, peers: &'static [Peer]) -> Self {
         Self { peers, ..self }
     }
@@ -103,7 +108,7 @@ pub fn all() -> Vec<Scenario> {
         path("paced-tcp", TCP, TO_TCP).paced(20_000).against(&[Rsyslog]),
         path("paced-udp", Input::Udp, TO_TCP).paced(20_000).against(&[Rsyslog]),
         path("firehose-to-json", WS, TO_TCP).with("format: json").against(&[NoaaToJson]),
-        path("firehose-to-rfc5424", WS, TO_TCP).against(&[NoaaToJson]),
+        path("firehose-to-rfc5424", WS, TO_TCP).against(&[NoaaToSyslog]),
         path("sdk-ws", WS, Output::Count).up_to(1_000_000).against(&[Noaa]),
         path("sdk-wss", Input::Firehose { tls: true }, Output::Count).up_to(1_000_000).against(&[Noaa]),
         path("sdk-every-field", WS, Output::Count).with("--all").up_to(1_000_000).against(&[Noaa]),

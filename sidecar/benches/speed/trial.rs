@@ -21,6 +21,7 @@ use crate::{
     envelopes,
     load::{self, Sent},
     process::Process,
+    report::Figures,
     rlp,
     scenarios::{Input, Output, Scenario},
     sink,
@@ -44,17 +45,6 @@ pub struct Wiring<'a> {
     pub sinks: Vec<u16>,
     /// The fake platform's stream.
     pub url: String,
-}
-
-#[derive(Clone, Copy)]
-pub struct Figures {
-    pub per_second: f64,
-    /// CPU-seconds for each million messages that arrived.
-    pub cpu: f64,
-    pub peak_mib: f64,
-    /// The 99th percentile of the time from sender to sink, if the sender is paced.
-    pub delay_ms: Option<f64>,
-    pub lost_percent: f64,
 }
 
 pub struct Rig {
@@ -90,11 +80,14 @@ impl Rig {
             flood: if scenario.to == Output::Count { self.envelopes.clone() } else { Vec::new() },
             ..Behavior::default()
         })?;
-        let stream =
-            if scenario.from == Input::Gateway { Platform::gateway_url } else { Platform::firehose_url };
+        let url = match (scenario.from, scenario.to) {
+            (Input::Gateway, Output::Count) => platform.gateway_url("bench"),
+            (Input::Gateway, _) => platform.api_url() + "?subscription=bench&stream=gateway",
+            _ => platform.firehose_url("bench"),
+        };
         let mut sinks =
             free_ports(if let Output::Tcp { destinations } = scenario.to { destinations + 1 } else { 2 })?;
-        let wiring = Wiring { scenario, dir, port: sinks.remove(0), sinks, url: stream(&platform, "bench") };
+        let wiring = Wiring { scenario, dir, port: sinks.remove(0), sinks, url };
         let mut command = program(&wiring)?;
         command.env("FIREHOSE_TOKEN", platform.token()).env("FIREHOSE_CA", ca);
         match (scenario.from, scenario.to) {
@@ -150,7 +143,11 @@ impl Rig {
         send_round();
         sleep(2 * START);
         let per_round = std::mem::take(&mut tally.lock().arrived);
-        ensure!(per_round > 0, "nothing arrived:\n{}", process.log());
+        ensure!(
+            per_round >= round as u64,
+            "{per_round} lines came for {round} envelopes:\n{}",
+            process.log()
+        );
         tally.lock().reads.clear();
         let (since, mut sent) = ((Instant::now(), process.cpu()?), Sent::default());
         while since.0.elapsed() < self.time {
@@ -193,7 +190,7 @@ fn count(wiring: &Wiring, command: &mut Command) -> Result<Figures> {
     let (per_second, cpu) =
         (count / start.elapsed().as_secs_f64(), process.cpu()?.as_secs_f64() * 1e6 / count);
     process.succeed()?;
-    Ok(Figures { per_second, cpu, peak_mib, delay_ms: None, lost_percent: 0.0 })
+    Ok(Figures { per_second, cpu, peak_mib, ..Figures::default() })
 }
 
 fn wait_for(tally: &Tally, wanted: u64) -> u64 {
@@ -221,11 +218,15 @@ fn finish(
     let (cpu, messages) = (process.cpu()? - cpu_before, arrived as f64 * weight);
     let last = tallies.iter().filter_map(|tally| Some(tally.lock().reads.last()?.0)).max();
     let time = last.with_context(|| format!("nothing arrived:\n{}", process.log()))? - start;
+    let first = tallies[0].lock().reads.first().map_or(time, |&(first, _)| first - start);
     Ok(Figures {
+        first_ms: first.as_secs_f64() * 1e3,
+        core_percent: cpu.as_secs_f64() * 100.0 / start.elapsed().as_secs_f64(),
+        private_mib: process.private_mib().unwrap_or_default(),
         per_second: messages / time.as_secs_f64(),
         cpu: cpu.as_secs_f64() * 1e6 / messages,
         peak_mib: process.peak_mib().with_context(|| format!("it exited:\n{}", process.log()))?,
-        delay_ms: p99_delay(&sent.writes, &tallies[0].lock().reads).map(|delay| delay.as_secs_f64() * 1e3),
+        delay_ms: p99_delay(&sent.writes, &tallies[0].lock().reads).unwrap_or_default().as_secs_f64() * 1e3,
         lost_percent: (sent.count - arrived) as f64 * 100.0 / sent.count as f64,
     })
 }
