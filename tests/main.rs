@@ -1,6 +1,7 @@
 //! The sidecar's binary, run as an operator runs it, against peers on loopback.
 #![allow(clippy::unwrap_used)]
 
+mod broker;
 mod check;
 mod control;
 mod deployment;

@@ -1,10 +1,13 @@
 //! Messages as they were received, many to a buffer. The queue stores these bytes unchanged.
 //!
-//! An entry is `length: u32 LE | kind: u8 | label length: u8 | label | bytes`, where `length` counts `bytes`.
+//! An entry is `length: u32 LE | kind: u8 | label length: u8 | label | bytes`, where `length` counts `bytes`. With 128
+//! added to `kind`, an [`Origin`] comes before the label: `received: i64 LE | sequence: u64 LE | host length: u8 | host`.
 
 use crate::wire::partial::Frame;
 
 const ENTRY_HEADER: usize = 6;
+const HAS_ORIGIN: u8 = 128;
+const ORIGIN_HEADER: usize = 17;
 
 /// Kept free in front of the entries, so that the queue writes its header and the batch in one call.
 pub const HEADROOM: usize = 36;
@@ -39,15 +42,51 @@ pub struct Message<'a> {
     /// What the source knew that the bytes do not say; see [`Kind`].
     pub label: &'a [u8],
     pub bytes: &'a [u8],
-    /// When the sidecar took it, in Unix nanoseconds.
+    /// When the first sidecar took it, in Unix nanoseconds.
     pub received: i64,
+    /// Set once it has crossed a broker, and for the destinations that identify messages.
+    pub origin: Option<Origin<'a>>,
+}
+
+/// The sidecar that first took a message, and the message's number in that sidecar's queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Origin<'a> {
+    pub host: &'a [u8],
+    pub sequence: u64,
+}
+
+impl Origin<'_> {
+    /// In place of a sequence number: an alert or a loss line, which was never in that queue.
+    pub const NOTICE: u64 = u64::MAX;
 }
 
 impl Message<'_> {
     /// The room that it takes in a batch.
     pub fn stored_size(&self) -> u64 {
-        (ENTRY_HEADER + self.label.len() + self.bytes.len()) as u64
+        let origin = self.origin.map_or(0, |origin| ORIGIN_HEADER + origin.host.len());
+        (ENTRY_HEADER + origin + self.label.len() + self.bytes.len()) as u64
     }
+
+    /// Appends its entry. Only the first 255 bytes of the label and of the host are kept.
+    #[inline(always)]
+    pub fn write_entry(&self, out: &mut Vec<u8>) {
+        let (label, flag) = (short(self.label), if self.origin.is_some() { HAS_ORIGIN } else { 0 });
+        let [a, b, c, d] = (self.bytes.len() as u32).to_le_bytes();
+        out.extend_from_slice(&[a, b, c, d, self.kind as u8 | flag, label.len() as u8]);
+        if let Some(Origin { host, sequence }) = self.origin {
+            out.extend_from_slice(&self.received.to_le_bytes());
+            out.extend_from_slice(&sequence.to_le_bytes());
+            out.push(short(host).len() as u8);
+            out.extend_from_slice(short(host));
+        }
+        out.extend_from_slice(label);
+        out.extend_from_slice(self.bytes);
+    }
+}
+
+#[inline]
+fn short(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(usize::from(u8::MAX))]
 }
 
 /// A batch being filled. Sources keep one and reuse its memory.
@@ -64,15 +103,17 @@ impl Batch {
     /// Adds a message. Only the first 255 bytes of `label` are kept.
     #[inline]
     pub fn push(&mut self, kind: Kind, label: &[u8], bytes: &[u8]) {
+        self.push_message(&Message { kind, label, bytes, received: 0, origin: None });
+    }
+
+    /// Adds a message. Only one with an origin keeps its own receive time.
+    #[inline(always)]
+    pub fn push_message(&mut self, message: &Message<'_>) {
         if self.count == 0 {
             self.received = now();
             self.buffer.resize(HEADROOM, 0);
         }
-        let label = &label[..label.len().min(usize::from(u8::MAX))];
-        let [a, b, c, d] = (bytes.len() as u32).to_le_bytes();
-        self.buffer.extend_from_slice(&[a, b, c, d, kind as u8, label.len() as u8]);
-        self.buffer.extend_from_slice(label);
-        self.buffer.extend_from_slice(bytes);
+        message.write_entry(&mut self.buffer);
         self.count += 1;
     }
 
@@ -140,12 +181,26 @@ impl<'a> Iterator for Messages<'a> {
     #[inline]
     fn next(&mut self) -> Option<Message<'a>> {
         let (&[a, b, c, d, kind, label_length], rest) = self.entries.split_first_chunk::<ENTRY_HEADER>()?;
+        let (received, origin, rest) =
+            if kind & HAS_ORIGIN == 0 { (self.received, None, rest) } else { split_origin(rest)? };
         let (label, rest) = rest.split_at_checked(usize::from(label_length))?;
         let (bytes, rest) = rest.split_at_checked(u32::from_le_bytes([a, b, c, d]) as usize)?;
-        let kind = Kind::from_byte(kind)?;
+        let kind = Kind::from_byte(kind & !HAS_ORIGIN)?;
         self.entries = rest;
-        Some(Message { kind, label, bytes, received: self.received })
+        Some(Message { kind, label, bytes, received, origin })
     }
+}
+
+fn split_origin(bytes: &[u8]) -> Option<(i64, Option<Origin<'_>>, &[u8])> {
+    let (received, rest) = bytes.split_first_chunk()?;
+    let (sequence, rest) = rest.split_first_chunk()?;
+    let (host_length, rest) = rest.split_first()?;
+    let (host, rest) = rest.split_at_checked(usize::from(*host_length))?;
+    Some((
+        i64::from_le_bytes(*received),
+        Some(Origin { host, sequence: u64::from_le_bytes(*sequence) }),
+        rest,
+    ))
 }
 
 /// The wall clock in Unix nanoseconds.

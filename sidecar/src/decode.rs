@@ -24,15 +24,22 @@ pub fn encoding(message: &Message) -> Option<Encoding> {
     }
 }
 
-/// The fields of a message that is not an envelope, completed from its label. No host means this machine.
+/// The fields of a message that is not an envelope, completed from its label and origin. No host means this machine.
 #[inline]
 pub fn syslog<'a>(message: &Message<'a>) -> Syslog<'a> {
+    let collector = message.origin.map_or(&[][..], |origin| origin.host);
     if message.kind == Kind::Line {
-        return Syslog { priority: INFO, app: message.label, text: message.bytes, ..Syslog::default() };
+        return Syslog {
+            priority: INFO,
+            host: collector,
+            app: message.label,
+            text: message.bytes,
+            ..Syslog::default()
+        };
     }
     let mut syslog = Syslog::parse(message.bytes);
     if syslog.host.is_empty() {
-        syslog.host = message.label;
+        syslog.host = if message.label.is_empty() { collector } else { message.label };
     }
     syslog
 }

@@ -11,11 +11,12 @@ use nozzle_sidecar::{
 #[path = "../../sidecar/src/format/tests/strict.rs"]
 mod strict;
 
-const FORMATS: [Format; 8] = [
+const FORMATS: [Format; 9] = [
     Format::Rfc5424,
     Format::Rfc3164,
     Format::Raw,
     Format::Json,
+    Format::Solr,
     Format::SyslogRelease,
     Format::JobIndex,
     Format::FirehoseToSyslog,
@@ -34,8 +35,10 @@ thread_local! {
 
 /// Writes a message in every format, and checks that its text stayed text.
 pub fn format_everywhere(kind: Kind, bytes: &[u8]) {
-    let (message, mut lines) =
-        (Message { kind, label: b"", bytes, received: 1_800_000_000_000_000_000 }, Lines::default());
+    let (message, mut lines) = (
+        Message { kind, label: b"", bytes, received: 1_800_000_000_000_000_000, origin: None },
+        Lines::default(),
+    );
     filter::source_hash(&message);
     FORMATTERS.with_borrow_mut(|formatters| {
         for (format, formatter) in formatters {
@@ -43,7 +46,9 @@ pub fn format_everywhere(kind: Kind, bytes: &[u8]) {
             let _ = formatter.format(&message, &mut lines);
             for line in lines.iter() {
                 match format {
-                    Format::Json => drop(serde_json::from_slice::<serde_json::Value>(line).expect("JSON")),
+                    Format::Json | Format::Solr => {
+                        drop(serde_json::from_slice::<serde_json::Value>(line).expect("JSON"))
+                    }
                     Format::Text => assert!(
                         !str::from_utf8(line).expect("UTF-8").contains(|c: char| c.is_control() && c != '\t')
                     ),

@@ -2,9 +2,11 @@
 
 mod aggregator;
 mod http_server;
+mod rabbit;
 mod rsyslog;
 mod sidecar;
 mod small_disk;
+mod solr;
 
 use std::{
     collections::BTreeSet,
@@ -31,6 +33,7 @@ pub use self::{
     sidecar::{Said, Sidecar, command},
     small_disk::SmallDisk,
 };
+pub use self::{rabbit::Rabbit, solr::Solr};
 
 /// Long enough for a busy machine; a passing test never waits for it.
 pub const PATIENCE: Duration = Duration::from_secs(90);

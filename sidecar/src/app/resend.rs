@@ -6,10 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::time::timeout;
 
 use super::Plant;
-use crate::{
-    batch::Batch,
-    queue::{Receipt, set_aside},
-};
+use crate::queue::{Receipt, set_aside};
 
 const LONGEST_SYNC: Duration = Duration::from_secs(5);
 
@@ -21,13 +18,9 @@ impl Plant {
         ensure!(only.is_none_or(is_configured), "there is no such destination; `status` lists them");
         let mut entries = set_aside::read(data_dir).context("cannot read the set-aside messages")?;
         entries.retain(|entry| only.is_none_or(|name| entry.destination == name));
-        let (wanted, mut queued, mut receipt, mut batch) =
-            (entries.len(), Vec::new(), Receipt::default(), Batch::default());
+        let (wanted, mut queued, mut receipt) = (entries.len(), Vec::new(), Receipt::default());
         for entry in entries.into_iter().filter(|entry| is_configured(&entry.destination)) {
-            let Some((kind, bytes)) = entry.content() else { continue };
-            batch.clear();
-            batch.push(kind, entry.label.as_bytes(), &bytes);
-            batch.set_received(entry.received);
+            let Some(mut batch) = entry.batch() else { continue };
             let Some(taken) = self.queue.send_again(&mut batch, &entry.destination) else { break };
             receipt = taken;
             queued.push(entry);

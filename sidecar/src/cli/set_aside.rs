@@ -7,7 +7,6 @@ use serde_json::json;
 use super::{control::Target, print};
 use crate::{
     admin::control::Request,
-    batch::Message,
     format::{Format, FormatSettings, Formatter, Lines},
     queue::set_aside::{self, Entry},
     wire::text::{cut, printable},
@@ -53,13 +52,10 @@ pub async fn run(Options { action, destination, target }: Options) -> Result<()>
 }
 
 fn show(entry: &Entry, formatter: &mut Formatter, json: bool) -> String {
-    let (Entry { destination, why, received, label, .. }, mut lines) = (entry, Lines::default());
-    if let Some((kind, bytes)) = entry.content() {
+    let (Entry { destination, why, received, .. }, mut lines) = (entry, Lines::default());
+    for message in entry.batch().unwrap_or_default().messages() {
         // One that cannot be decoded is listed without its text.
-        let _ = formatter.format(
-            &Message { kind, label: label.as_bytes(), bytes: &bytes, received: *received },
-            &mut lines,
-        );
+        let _ = formatter.format(&message, &mut lines);
     }
     let text = lines.iter().collect::<Vec<_>>().join(&b'\n');
     let time = format!("{:.3}", jiff::Timestamp::from_nanosecond((*received).into()).unwrap_or_default());

@@ -85,7 +85,8 @@ pub async fn run(options: &Options) -> Result<()> {
         while let Some(batch) = nozzle.next_batch().await.transpose()? {
             let (kind, received) = (firehose::kind(batch.encoding()), now());
             for envelope in batch.iter() {
-                let message = Message { kind, label: b"", bytes: envelope.as_bytes(), received };
+                let message =
+                    Message { kind, label: b"", bytes: envelope.as_bytes(), received, origin: None };
                 if filter.keeps(&message) {
                     // The SDK has counted and left out those that cannot be decoded.
                     let _ = formatter.format(&message, &mut lines);

@@ -4,7 +4,7 @@ use super::*;
 use crate::batch::Kind;
 
 fn message<'a>(kind: Kind, label: &'a str, bytes: &'a [u8]) -> Message<'a> {
-    Message { kind, label: label.as_bytes(), bytes, received: 0 }
+    Message { kind, label: label.as_bytes(), bytes, received: 0, origin: None }
 }
 
 fn syslog(line: &str) -> Message<'_> {

@@ -90,7 +90,9 @@ impl Clock {
         // A program on this machine that wrote "now", in whatever zone it has: we know that time to the microsecond.
         let age = now - second;
         let says_now = age.abs() <= DAY && (age + 1).rem_euclid(15 * 60) <= 3;
-        (!(says_now && syslog.host.is_empty() && fraction.is_empty())).then_some((second, fraction))
+        let is_local =
+            syslog.host.is_empty() || message.origin.is_some_and(|origin| origin.host == syslog.host);
+        (!(says_now && is_local && fraction.is_empty())).then_some((second, fraction))
     }
 }
 

@@ -85,9 +85,7 @@ impl Style for Json {
             clock::write_utc(out, decode::time(envelope, message), 9);
             out.extend_from_slice(b"Z\"");
             let payload = envelope.payload();
-            let event = matches!(payload, Payload::Event(_)).then_some("Event");
-            let event_type = event.or_else(|| Some(envelope.v1_type()?.as_str())).unwrap_or_default();
-            field(out, "event_type", event_type.as_bytes());
+            field(out, "event_type", event_type(envelope, &payload).as_bytes());
             field(out, "origin", &envelope.origin());
             field(out, "source_id", &envelope.source_id());
             field(out, "instance_id", &envelope.instance_id());
@@ -103,6 +101,12 @@ impl Style for Json {
             layout
         });
     }
+}
+
+#[inline]
+pub fn event_type(envelope: &Envelope, payload: &Payload) -> &'static str {
+    let event = matches!(payload, Payload::Event(_)).then_some("Event");
+    event.or_else(|| Some(envelope.v1_type()?.as_str())).unwrap_or_default()
 }
 
 fn write_payload(out: &mut Vec<u8>, payload: &Payload) -> Layout {
@@ -196,7 +200,7 @@ pub fn list<T>(
 
 /// Starts a further field, whose name needs no escaping.
 #[inline(always)]
-fn name(out: &mut Vec<u8>, name: &str) {
+pub fn name(out: &mut Vec<u8>, name: &str) {
     out.extend_from_slice(b",\"");
     out.extend_from_slice(name.as_bytes());
     out.extend_from_slice(b"\":");
@@ -204,21 +208,21 @@ fn name(out: &mut Vec<u8>, name: &str) {
 
 /// Left out if `value` is empty.
 #[inline(always)]
-fn field(out: &mut Vec<u8>, field: &str, value: &[u8]) {
+pub fn field(out: &mut Vec<u8>, field: &str, value: &[u8]) {
     if !value.is_empty() {
         name(out, field);
         string(out, value);
     }
 }
 
-fn integer_field(out: &mut Vec<u8>, field: &str, value: impl itoa::Integer) {
+pub fn integer_field(out: &mut Vec<u8>, field: &str, value: impl itoa::Integer) {
     name(out, field);
     number::integer(out, value);
 }
 
 /// The field that a line over the size limit is split at.
 #[inline]
-fn text_field(out: &mut Vec<u8>, field: &str, text: &[u8]) -> Layout {
+pub fn text_field(out: &mut Vec<u8>, field: &str, text: &[u8]) -> Layout {
     name(out, field);
     out.push(b'"');
     let layout = Layout::text(out, |out| escape::json(out, text));
@@ -227,13 +231,13 @@ fn text_field(out: &mut Vec<u8>, field: &str, text: &[u8]) -> Layout {
 }
 
 #[inline]
-fn key(out: &mut Vec<u8>, key: &[u8]) {
+pub fn key(out: &mut Vec<u8>, key: &[u8]) {
     string(out, key);
     out.push(b':');
 }
 
 #[inline]
-fn string(out: &mut Vec<u8>, text: &[u8]) {
+pub fn string(out: &mut Vec<u8>, text: &[u8]) {
     out.push(b'"');
     escape::json(out, text);
     out.push(b'"');

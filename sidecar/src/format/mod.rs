@@ -15,6 +15,7 @@ mod plain;
 mod rfc5424;
 mod rsyslog;
 mod settings;
+mod solr;
 mod text;
 
 use jiff::tz::TimeZone;
@@ -59,6 +60,7 @@ impl Formatter {
             Format::FirehoseToSyslog | Format::FirehoseToSyslogCee => {
                 Box::new(firehose_to_syslog::FirehoseToSyslog::new(settings, hostname, clock))
             }
+            Format::Solr => Box::new(solr::Solr::new(settings, clock)),
             Format::Text => Box::new(text::Human::new(settings, hostname, clock)),
         };
         let limit = settings.max_line_size.unwrap_or(usize::MAX).max(FormatSettings::MIN_LINE_SIZE);

@@ -54,7 +54,12 @@ impl Rsyslog {
             out.extend_from_slice(b"1 ");
         }
         self.clock.write_rfc3339(out, syslog, message);
-        out.extend_from_slice(&self.address);
+        if let Some(origin) = message.origin {
+            out.push(b' ');
+            header_field(out, origin.host, MAX_HOST);
+        } else {
+            out.extend_from_slice(&self.address);
+        }
         if self.is_job_index {
             out.push(b' ');
             header_field(out, program_name(syslog.app), MAX_APP);

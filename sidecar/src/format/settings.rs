@@ -61,6 +61,8 @@ pub enum Format {
     FirehoseToSyslog,
     /// firehose-to-syslog's `json-cee`.
     FirehoseToSyslogCee,
+    /// Flat JSON documents with an id, for Solr.
+    Solr,
     /// For people.
     Text,
 }
@@ -74,6 +76,7 @@ const FORMATS: &[(&str, Format)] = &[
     ("job-index", Format::JobIndex),
     ("firehose-to-syslog", Format::FirehoseToSyslog),
     ("firehose-to-syslog-cee", Format::FirehoseToSyslogCee),
+    ("solr", Format::Solr),
     ("text", Format::Text),
     ("json-cee", Format::FirehoseToSyslogCee),
 ];
@@ -87,7 +90,7 @@ impl Format {
     /// Whether its lines have a place for [`FormatSettings::extra_fields`].
     pub fn takes_extra_fields(self) -> bool {
         self.takes_structured_data()
-            || matches!(self, Self::Json | Self::FirehoseToSyslog | Self::FirehoseToSyslogCee)
+            || matches!(self, Self::Json | Self::Solr | Self::FirehoseToSyslog | Self::FirehoseToSyslogCee)
     }
 }
 

@@ -1,5 +1,6 @@
 //! From the sources into the queue.
 
+mod amqp;
 mod datagram;
 mod files;
 pub mod firehose;
@@ -100,6 +101,7 @@ fn open(source: &Source, settings: &Settings, context: Context) -> Result<Runnin
         SourceKind::Relp { address, tls } => {
             Box::pin(Listener::tcp(address, tls.as_ref(), &context)?.run(Protocol::Relp, context))
         }
+        SourceKind::Amqp(settings) => Box::pin(amqp::Worker::new(settings, context)?.run()),
         SourceKind::Stdin => {
             Box::pin(async move { stream::stdin(&context).await.context("cannot read standard input") })
         }

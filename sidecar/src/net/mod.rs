@@ -1,5 +1,6 @@
 //! Sockets and TLS, shared by sources and destinations.
 
+pub mod amqp;
 pub mod connect;
 pub mod kernel;
 pub mod tls;

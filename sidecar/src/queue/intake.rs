@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Class, Shared, store::Store};
+use super::{Class, Shared, accounts::Account, store::Store};
 use crate::{batch::Batch, filter::Filter, ledger::Reason, meter::Meter};
 
 /// Nothing announces that others have freed the disk, so a waiting source also looks this often.
@@ -21,8 +21,8 @@ pub struct Intake {
 
 impl Intake {
     pub(super) fn new(shared: Arc<Shared>) -> Self {
-        let short_lived =
-            shared.settings.short_lived.as_ref().map(|class| Arc::new(Filter::new(&class.select)));
+        let select = shared.settings.short_lived.as_ref().and_then(|class| class.select.as_ref());
+        let short_lived = select.map(|select| Arc::new(Filter::new(select)));
         Self { shared, short_lived, meter: Arc::default() }
     }
 
@@ -48,6 +48,29 @@ impl Intake {
     /// Queues the batch, or counts what does not fit as dropped. Either way the batch is cleared.
     pub fn send_or_drop(&self, batch: &mut Batch) {
         self.append(batch, false);
+    }
+
+    /// Queues a batch that another sidecar has classed as short-lived, and clears it. It never waits for room.
+    /// In a queue without that class, it is sent like any other.
+    pub async fn send_short_lived(&self, batch: &mut Batch) -> Receipt {
+        if self.shared.settings.short_lived.is_none() {
+            return self.send(batch).await;
+        }
+        let mut store = self.shared.store();
+        append_or_drop(&mut store, Class::ShortLived, batch);
+        store.state.cut += u64::from(batch.cut);
+        drop(store);
+        batch.clear();
+        self.shared.appended.notify_waiters();
+        Receipt::default()
+    }
+
+    /// Waits until every destination has settled what is in the queue now.
+    pub async fn delivered(&self) {
+        let head = self.shared.store().head();
+        let is_past =
+            |account: &Account| Class::ALL.iter().all(|&class| account.settled[class] >= head[class]);
+        self.retry(|| self.shared.store().state.accounts.current.iter().all(is_past).then_some(())).await;
     }
 
     /// Whether `size` bytes would be taken now. A source that asks before it reads holds no data while paused.
@@ -129,7 +152,7 @@ fn split(batch: &Batch, short_lived: &Filter) -> [Batch; 2] {
     let mut parts = [Batch::default(), Batch::default()];
     for message in batch.messages() {
         let class = if short_lived.keeps(&message) { Class::ShortLived } else { Class::Durable };
-        parts[class].push(message.kind, message.label, message.bytes);
+        parts[class].push_message(&message);
     }
     parts.iter_mut().for_each(|part| part.set_received(batch.received()));
     parts

@@ -11,7 +11,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 
 use super::disk;
-use crate::batch::{Kind, Message};
+use crate::batch::{Batch, Kind, Message, Origin};
 
 pub const FILE: &str = "set-aside.jsonl";
 
@@ -30,15 +30,33 @@ pub struct Entry {
     pub why: String,
     /// Unix nanoseconds.
     pub received: i64,
-    /// The number of its [`Kind`](crate::batch::Kind).
+    /// The number of its [`Kind`].
     pub kind: u8,
     pub label: String,
     pub bytes_base64: String,
+    /// The host and the sequence number of its [`Origin`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<(String, u64)>,
 }
 
 impl Entry {
-    pub fn content(&self) -> Option<(Kind, Vec<u8>)> {
-        Kind::from_byte(self.kind).zip(STANDARD.decode(&self.bytes_base64).ok())
+    /// A batch of this one message; `None` if the entry is damaged.
+    pub fn batch(&self) -> Option<Batch> {
+        let (kind, bytes) = Kind::from_byte(self.kind).zip(STANDARD.decode(&self.bytes_base64).ok())?;
+        let origin = self
+            .origin
+            .as_ref()
+            .map(|(host, sequence)| Origin { host: host.as_bytes(), sequence: *sequence });
+        let mut batch = Batch::default();
+        batch.push_message(&Message {
+            kind,
+            label: self.label.as_bytes(),
+            bytes: &bytes,
+            received: self.received,
+            origin,
+        });
+        batch.set_received(self.received);
+        Some(batch)
     }
 
     fn parse(line: &[u8]) -> Option<Self> {
@@ -92,6 +110,9 @@ pub fn append(data_dir: &Path, destination: &str, why: &str, message: &Message<'
         kind: message.kind as u8,
         label: String::from_utf8_lossy(message.label).into_owned(),
         bytes_base64: STANDARD.encode(message.bytes),
+        origin: message
+            .origin
+            .map(|origin| (String::from_utf8_lossy(origin.host).into_owned(), origin.sequence)),
     };
     let path = data_dir.join(FILE);
     if fs::metadata(&path).is_ok_and(|file| file.len() >= FULL) {
@@ -100,4 +121,20 @@ pub fn append(data_dir: &Path, destination: &str, why: &str, message: &Message<'
     let mut file = disk::private().append(true).open(path)?;
     file.write_all((serde_json::to_string(&entry)? + "\n").as_bytes())?;
     file.sync_data()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_comes_back_as_it_was_set_aside() {
+        for origin in [None, Some(Origin { host: b"collector-7", sequence: 9 })] {
+            let dir = tempfile::tempdir().unwrap();
+            let message = Message { kind: Kind::Line, label: b"app", bytes: b"\xff", received: 5, origin };
+            append(dir.path(), "solr", "no", &message).unwrap();
+            let batch = read(dir.path()).unwrap()[0].batch().unwrap();
+            assert_eq!(batch.messages().collect::<Vec<_>>(), [message]);
+        }
+    }
 }

@@ -4,12 +4,15 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use secrecy::SecretString;
 
 use super::{
-    Address, Endpoint, Framing, Http, HttpBody, Transport, format,
+    Address, Endpoint, Framing, Http, HttpBody, Transport, amqp, format,
     read::{Link, Section},
     sources::syslog_port,
     tls::{self, Role},
 };
 use crate::format::{Format, Instance};
+
+/// Milliseconds. Without a commit, Solr takes documents and finds none of them.
+const SOLR_COMMIT_WITHIN: &str = "2000";
 
 #[derive(Clone, Copy)]
 enum Scheme {
@@ -17,6 +20,7 @@ enum Scheme {
     Udp,
     Relp { secure: bool },
     Http { secure: bool, body: HttpBody },
+    Amqp { secure: bool },
     Stdout,
 }
 
@@ -32,6 +36,8 @@ const SCHEMES: &[(&str, Scheme)] = &[
     ("https", Scheme::Http { secure: true, body: HttpBody::Line }),
     ("http-batch", Scheme::Http { secure: false, body: HttpBody::Lines }),
     ("https-batch", Scheme::Http { secure: true, body: HttpBody::Lines }),
+    ("amqp", Scheme::Amqp { secure: false }),
+    ("amqps", Scheme::Amqp { secure: true }),
     ("stdout", Scheme::Stdout),
 ];
 
@@ -40,6 +46,9 @@ pub fn read(link: &Link, options: &Section, instance: &Instance) -> Option<Endpo
     let scheme = link.kind(SCHEMES)?;
     let format = format::read(options, instance);
     let transport = transport(scheme, link, options, format.format);
+    if format.format == Format::Solr && (format.max_line_size.is_some() || matches!(scheme, Scheme::Udp)) {
+        link.field.refuse("a Solr document cannot be split; leave out `max_size`, and send over HTTP");
+    }
     options.finish();
     let transport = transport?;
     Some(Endpoint { name: name(&link.scheme, &transport), transport, format })
@@ -48,7 +57,7 @@ pub fn read(link: &Link, options: &Section, instance: &Instance) -> Option<Endpo
 /// Whether it is one of Cloud Foundry's drains, which get only logs and events unless they ask for more.
 pub fn is_drain(link: &Link, endpoint: &Endpoint) -> bool {
     match &endpoint.transport {
-        Transport::Http(http) => http.body != HttpBody::JsonLines,
+        Transport::Http(http) => matches!(http.body, HttpBody::Line | HttpBody::Lines),
         _ => link.scheme.starts_with("syslog"),
     }
 }
@@ -63,6 +72,7 @@ pub fn name(scheme: &str, transport: &Transport) -> String {
             let url = secrecy::ExposeSecret::expose_secret(&http.url);
             format!("{scheme}://{}", url.split('/').nth(2).unwrap_or_default())
         }
+        Transport::Amqp(to) => amqp::name(&to.broker),
         Transport::Stdout => scheme.into(),
     }
 }
@@ -89,8 +99,13 @@ fn transport(scheme: Scheme, link: &Link, options: &Section, format: Format) -> 
             link,
             options,
             secure,
-            if format == Format::Json { HttpBody::JsonLines } else { body },
+            match format {
+                Format::Json => HttpBody::JsonLines,
+                Format::Solr => HttpBody::JsonArray,
+                _ => body,
+            },
         )?),
+        Scheme::Amqp { secure } => Transport::Amqp(amqp::publishing(link, options, secure)?),
         Scheme::Stdout => link.bare().map(|()| Transport::Stdout)?,
     })
 }
@@ -110,6 +125,9 @@ pub fn http(link: &Link, options: &Section, secure: bool, body: HttpBody) -> Opt
     url.set_query(Some(&query[..]).filter(|query| !query.is_empty()));
     for (key, value) in more_query.iter().flat_map(Section::pairs) {
         url.query_pairs_mut().append_pair(key, &value.text().unwrap_or_default());
+    }
+    if body == HttpBody::JsonArray && !url.query_pairs().any(|(key, _)| key == "commitWithin") {
+        url.query_pairs_mut().append_pair("commitWithin", SOLR_COMMIT_WITHIN);
     }
     if let Some((user, password)) = login {
         if headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization")) {

@@ -10,8 +10,8 @@ use std::{
 use nix::unistd::{Uid, User, gethostname};
 
 use super::{
-    Address, Destination, Mistakes, Settings, Source, SourceKind, Transport, destinations, firehose, format,
-    instance,
+    Address, Destination, Mistakes, Settings, Source, SourceKind, Transport, amqp, destinations, firehose,
+    format, instance,
     manifest::{self, Manifest},
     operating, queue,
     read::{Context, Dialect, Field, Section},
@@ -104,7 +104,7 @@ impl Options {
         let max_message_size =
             file.get("max_message_size").and_then(|size| size.size(16..=queue::LARGEST_MESSAGE));
         let max_message_size = max_message_size.unwrap_or(queue::DEFAULT_MESSAGE.max(longest_line as u64));
-        let settings = Settings {
+        let mut settings = Settings {
             queue: queue::read(
                 section("queue"),
                 flag("--queue-size", &self.queue_size),
@@ -134,6 +134,7 @@ impl Options {
             notes: context.take_notes(),
         };
         file.finish();
+        amqp::complete(&mut settings);
         check_whole(&settings, context);
         context.finish(Some(settings))
     }
@@ -223,6 +224,7 @@ fn feeds_itself(kind: &SourceKind, destinations: &[Destination]) -> bool {
                 |(from, to): (IpAddr, IpAddr)| from == to || from.is_unspecified() && to.is_loopback();
             from == to || from.port == to.port && ip(from).zip(ip(to)).is_some_and(local)
         }
+        (SourceKind::Amqp(from), Transport::Amqp(to)) => amqp::is_same_exchange(&from.broker, &to.broker),
         _ => false,
     })
 }

@@ -3,6 +3,7 @@
 //! `read` turns each of them into the same tree of values that know their place. The other files each take one part
 //! of the model from that tree, and go on after a mistake so that all are reported together.
 
+mod amqp;
 mod destinations;
 mod endpoint;
 mod filter;

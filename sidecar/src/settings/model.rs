@@ -65,8 +65,8 @@ pub struct QueueSettings {
 /// The class of messages that goes stale: kept in a smaller log that is never synced.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ShortLived {
-    /// The messages that this filter keeps are short-lived.
-    pub select: FilterSettings,
+    /// The messages that this filter keeps are short-lived, beside those that come from a broker as such.
+    pub select: Option<FilterSettings>,
     /// Its part of [`QueueSettings::size`].
     pub size: u64,
     pub expire_after: Duration,
@@ -82,7 +82,6 @@ pub struct Source {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "there are few, made once")]
 pub enum SourceKind {
     UnixDatagram(PathBuf),
     UnixStream(PathBuf),
@@ -92,6 +91,7 @@ pub enum SourceKind {
     Files(Files),
     Stdin,
     Firehose(Firehose),
+    Amqp(Subscription),
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -177,6 +177,7 @@ pub enum Transport {
     Udp { address: Address },
     Relp { address: Address, tls: Option<Tls> },
     Http(Http),
+    Amqp(Publishing),
     Stdout,
 }
 
@@ -207,6 +208,41 @@ pub enum HttpBody {
     Lines,
     /// Many lines of JSON in a request.
     JsonLines,
+    /// The same as one array, for Solr.
+    JsonArray,
+}
+
+/// A RabbitMQ cluster, and the exchange on it that joins collectors to workers.
+#[derive(Debug, Clone)]
+pub struct Broker {
+    /// Tried in turn. There is at least one.
+    pub nodes: Vec<Address>,
+    pub tls: Option<Tls>,
+    pub vhost: String,
+    pub user: String,
+    pub password: SecretString,
+    pub exchange: String,
+    /// Set where each source's order is to hold.
+    pub partitions: Option<u16>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Publishing {
+    pub broker: Broker,
+    /// Groups whose queues are declared ahead of their first worker.
+    pub groups: Vec<String>,
+    /// How long the broker keeps a short-lived message.
+    pub time_to_live: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Subscription {
+    pub broker: Broker,
+    pub group: String,
+    /// This worker's part of the partitions.
+    pub worker: Share,
+    /// How long a stopping worker may keep its partitions while it delivers what it has taken from them.
+    pub hand_over: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -265,6 +301,15 @@ impl PartialEq for Login {
             }
             _ => false,
         }
+    }
+}
+
+impl PartialEq for Broker {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { nodes, tls, vhost, user, password, exchange, partitions } = self;
+        (nodes, tls, vhost, user, exchange, partitions)
+            == (&other.nodes, &other.tls, &other.vhost, &other.user, &other.exchange, &other.partitions)
+            && same(password, &other.password)
     }
 }
 

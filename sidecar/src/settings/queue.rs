@@ -11,6 +11,7 @@ use crate::filter::{EventTypes, FilterSettings};
 pub const DEFAULT_MESSAGE: u64 = 256 << 10;
 pub const LARGEST_MESSAGE: u64 = 16 << 20;
 const DEFAULT_SIZE: u64 = 1 << 30;
+pub const EXPIRE_AFTER: Duration = Duration::from_secs(300);
 const LARGEST: u64 = 1 << 50;
 /// Each of the two logs must have room for this many of the longest messages.
 const FEWEST_MESSAGES: u64 = 4;
@@ -43,7 +44,7 @@ pub fn read(
         if select == FilterSettings::default() {
             select.event_types = Some(EventTypes::METRICS);
         }
-        let part = class.get("size").as_ref().and_then(at_least).unwrap_or((size / 8).max(least));
+        let part = class.get("size").as_ref().and_then(at_least).unwrap_or(short_lived_part(size, least));
         if size.saturating_sub(part) < least {
             class
                 .field
@@ -55,11 +56,22 @@ pub fn read(
         }
         class.finish();
         Some(ShortLived {
-            select,
+            select: Some(select),
             size: part,
-            expire_after: expire_after.unwrap_or(Duration::from_secs(300)),
+            expire_after: expire_after.unwrap_or(EXPIRE_AFTER),
         })
     });
     section.inspect(Section::finish);
     QueueSettings { size, short_lived }
+}
+
+fn short_lived_part(size: u64, least: u64) -> u64 {
+    (size / 8).max(least)
+}
+
+/// A short-lived class that selects nothing itself, if a queue of this size has room for one.
+pub fn short_lived_for_broker(size: u64, max_message_size: u64) -> Option<ShortLived> {
+    let least = FEWEST_MESSAGES * max_message_size;
+    let part = short_lived_part(size, least);
+    (size >= part + least).then_some(ShortLived { select: None, size: part, expire_after: EXPIRE_AFTER })
 }

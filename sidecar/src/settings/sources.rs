@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    AppName, Files, Firehose, Source, SourceKind, firehose,
+    AppName, Files, Firehose, Source, SourceKind, amqp, firehose,
     read::{Field, Link, Section},
     tls::{self, Role},
 };
@@ -22,6 +22,7 @@ enum Scheme {
     Files,
     Stdin,
     Firehose { secure: bool, kind: firehose::Kind },
+    Amqp { secure: bool },
 }
 
 const SCHEMES: &[(&str, Scheme)] = &[
@@ -39,6 +40,8 @@ const SCHEMES: &[(&str, Scheme)] = &[
     ("http", Scheme::Firehose { secure: false, kind: firehose::Kind::CloudController }),
     ("https", Scheme::Firehose { secure: true, kind: firehose::Kind::CloudController }),
     ("grpcs", Scheme::Firehose { secure: true, kind: firehose::Kind::ReverseLogProxy }),
+    ("amqp", Scheme::Amqp { secure: false }),
+    ("amqps", Scheme::Amqp { secure: true }),
 ];
 
 /// The registered ports of syslog and of syslog over TLS. RELP has none.
@@ -81,6 +84,7 @@ fn kind(scheme: Scheme, link: &Link, options: &Section) -> Option<SourceKind> {
             SourceKind::Relp { tls: tls::read(options, secure, Role::Listener), address: link.address(None)? }
         }
         Scheme::Files => SourceKind::Files(files(link, options)?),
+        Scheme::Amqp { secure } => SourceKind::Amqp(amqp::subscription(link, options, secure)?),
         Scheme::Stdin => link.bare().map(|()| SourceKind::Stdin)?,
         Scheme::Firehose { secure, kind } => {
             SourceKind::Firehose(firehose::read(link, options, secure, kind)?)
@@ -100,6 +104,7 @@ pub fn default_name(kind: &SourceKind) -> String {
             format!("relp{}://{address}", if tls.is_some() { "+tls" } else { "" })
         }
         SourceKind::Files(files) => format!("file://{}", files.glob),
+        SourceKind::Amqp(from) => format!("{}#{}", amqp::name(&from.broker), from.group),
         SourceKind::Stdin => "stdin".into(),
         SourceKind::Firehose(Firehose { url, .. }) => {
             url[..url::Position::AfterPath].trim_end_matches('/').into()

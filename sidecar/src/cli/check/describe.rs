@@ -20,10 +20,8 @@ pub fn settings(settings: &Settings) -> String {
     ));
     if let Some(class) = &settings.queue.short_lived {
         let (size, time) = (units::size(class.size), units::time(class.expire_after.as_secs_f64()));
-        lines.push(format!(
-            "  of which {size} is for those that expire after {time}: {}",
-            filter(&class.select)
-        ));
+        let which = class.select.as_ref().map_or("what the broker brings as short-lived".into(), filter);
+        lines.push(format!("  of which {size} is for those that expire after {time}: {which}"));
     }
     lines.push("To".into());
     lines.extend(settings.destinations.iter().flat_map(destination));
@@ -52,6 +50,9 @@ fn destination(to: &Destination) -> Vec<String> {
 }
 
 fn endpoint(at: &Endpoint) -> String {
+    if let Transport::Amqp(to) = &at.transport {
+        return format!("unformatted batches, to the exchange {}", to.broker.exchange);
+    }
     let mut facts = vec![at.format.format.to_string()];
     facts.extend(at.format.max_line_size.map(|size| format!("split at {size} bytes")));
     if let Transport::Tcp { framing, .. } = &at.transport {

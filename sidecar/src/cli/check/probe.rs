@@ -19,10 +19,11 @@ use crate::{
     input::firehose,
     net::{
         self, Stream,
+        amqp::Cluster,
         connect::{Dialer, resolve},
     },
     output::link::{Link, http::Client, relp::Relp},
-    settings::{Address, Firehose, Http, Source, SourceKind, Tls, Transport},
+    settings::{Address, Broker, Firehose, Http, Source, SourceKind, Tls, Transport},
 };
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -122,6 +123,20 @@ impl Steps {
         self.take("request", "check that this port speaks HTTP", ask).await
     }
 
+    /// Every node is tried, since one that works would hide the others until it fails. Nothing is declared.
+    async fn broker(&mut self, settings: &Broker) -> Option<()> {
+        for node in &settings.nodes {
+            self.dial(node, settings.tls.as_ref()).await?;
+            let log_in = async {
+                let alone = Broker { nodes: vec![node.clone()], ..settings.clone() };
+                Cluster::new(&alone)?.connect("probe").await?.close().await;
+                Ok(((), format!("{} may use the vhost {}", settings.user, settings.vhost)))
+            };
+            self.take("login", "check that this port speaks AMQP", log_in).await?;
+        }
+        Some(())
+    }
+
     async fn firehose(&mut self, settings: &Firehose) {
         match firehose::builder(settings) {
             Ok(builder) => {
@@ -140,6 +155,10 @@ pub async fn source(source: &Source, is_running: bool) -> Steps {
         SourceKind::Stdin => return steps,
         SourceKind::Firehose(settings) => {
             steps.firehose(settings).await;
+            return steps;
+        }
+        SourceKind::Amqp(from) => {
+            steps.broker(&from.broker).await;
             return steps;
         }
         SourceKind::Files(files) => {
@@ -204,6 +223,7 @@ pub async fn transport(transport: &Transport) -> Steps {
         Transport::Tcp { address, tls, .. } => drop(steps.dial(address, tls.as_ref()).await),
         Transport::Relp { address, tls } => drop(steps.relp(address, tls.as_ref()).await),
         Transport::Http(http) => drop(steps.http(http).await),
+        Transport::Amqp(to) => drop(steps.broker(&to.broker).await),
         Transport::Udp { address } => {
             if steps.name(address).await.is_some() {
                 steps.0.push(("connect", Ok("not tried: UDP cannot say whether anything listens".into())));

@@ -107,11 +107,13 @@ fn writes_the_other_formats() {
     let sent =
         "<156>1 2026-03-04T07:06:07.5+02:00 h a:b 7 ID [x@1 q=\"c\\]d\" p=\"1\" p=\"2\"][y] é \x1b[2J\"\n";
     let json = r#"{"time":"2026-03-04T07:06:07.5+02:00","event_type":"LogMessage","severity":"warning","facility":"local3","host":"h","app":"a:b","procid":"7","msgid":"ID","message":"é \u001b[2J\"","structured_data":{"x@1":{"p":["1","2"],"q":"c]d"},"y":{}},"env":"prod","fields.host":"mine"}"#;
+    let solr = r#"{"id":"18998b018cfa6ba5-0-1794bfb3-0","time_dt":"2026-03-04T05:06:07.5Z","event_type_s":"LogMessage","severity_s":"warning","facility_s":"local3","host_s":"h","app_s":"a:b","procid_s":"7","msgid_s":"ID","structured_data_t":"[x@1 q=\"c\\]d\" p=\"1\" p=\"2\"][y]","message_t":"é \u001b[2J\"","env_s":"prod","fields.host_s":"mine"}"#;
     for (format, expected) in [
         ("raw", sent),
         ("rfc3164", "<156>Mar  4 05:06:07 h a_b[7]: é \x1b[2J\""),
         ("text", r#"2026-03-04T05:06:07.500+00:00 h a:b[7] WARNING é \x1b[2J""#),
         ("json", json),
+        ("solr", solr),
     ] {
         let settings =
             FormatSettings { extra_fields: pairs(&[("host", "mine"), ("env", "prod")]), ..settings(format) };

@@ -22,7 +22,7 @@ fn settings(format: &str) -> FormatSettings {
 }
 
 fn syslog(bytes: &(impl AsRef<[u8]> + ?Sized)) -> Message<'_> {
-    Message { kind: Kind::Syslog, label: b"", bytes: bytes.as_ref(), received: RECEIVED }
+    Message { kind: Kind::Syslog, label: b"", bytes: bytes.as_ref(), received: RECEIVED, origin: None }
 }
 
 fn file_line<'a>(app: &'a str, text: &'a str) -> Message<'a> {
@@ -58,11 +58,12 @@ fn pairs(pairs: &[(&str, &str)]) -> Vec<(String, String)> {
     pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
 }
 
-const ALL_FORMATS: [&str; 9] = [
+const ALL_FORMATS: [&str; 10] = [
     "rfc5424",
     "rfc3164",
     "raw",
     "json",
+    "solr",
     "syslog-release",
     "job-index",
     "firehose-to-syslog",

@@ -86,7 +86,7 @@ fn assert_well_formed(message: Message, max_line_size: Option<usize>) {
             if matches!(format, "rfc5424" | "syslog-release") {
                 assert!(strict::text_of(line).is_some(), "{format}: {shown}");
             }
-            if format.starts_with("firehose") || format == "json" {
+            if format.starts_with("firehose") || matches!(format, "json" | "solr") {
                 assert!(json_in(line).get("forged").is_none(), "{format}: {shown}");
             }
             if matches!(format, "json" | "text") {

@@ -26,13 +26,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 #[derive(Debug, Clone)]
 pub struct Notice {
     line: Vec<u8>,
+    /// Fixed, so that a resend has the same id.
+    written: i64,
     /// For a loss line: the total that it brings the aggregator up to.
     pub reports: Option<(Reason, u64)>,
 }
 
 impl Notice {
     pub fn message(&self) -> Message<'_> {
-        Message { kind: Kind::Syslog, label: b"", bytes: &self.line, received: now() }
+        Message { kind: Kind::Syslog, label: b"", bytes: &self.line, received: self.written, origin: None }
     }
 }
 
@@ -90,7 +92,7 @@ impl Notices {
                         &[("kind", alert.kind.as_str())],
                         &alert.to_string(),
                     );
-                    self.waiting.push_back(Notice { line, reports: None });
+                    self.waiting.push_back(Notice { line, written: now(), reports: None });
                 }
                 Err(TryRecvError::Lagged(_)) => {}
                 Err(TryRecvError::Empty | TryRecvError::Closed) => break,
@@ -140,7 +142,7 @@ impl Notices {
             let text =
                 format!("{count} messages for {} were lost: {}", self.destination, reason.explanation());
             let line = format::notice(&self.hostname, "loss", &params, &text);
-            self.waiting.push_back(Notice { line, reports: Some((reason, total)) });
+            self.waiting.push_back(Notice { line, written: now(), reports: Some((reason, total)) });
         }
         self.covered = dropped;
         self.next_loss_line = Instant::now() + LOSS_LINE_SPACING;

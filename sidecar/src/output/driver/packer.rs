@@ -3,11 +3,11 @@
 use std::{io, ops::Range};
 
 use crate::{
-    batch::Message,
+    batch::{Message, Origin},
     filter::{self, Filter},
-    format::{Formatter, Lines},
+    format::Lines,
     ledger::Reason,
-    output::link::Connector,
+    output::{encoder::Encoder, link::Connector},
     queue::{Class, Cursor, Item},
     settings::{Destination, Share},
 };
@@ -45,7 +45,7 @@ pub struct Packer {
     filter: Filter,
     share: Option<Share>,
     /// One for each endpoint.
-    formatters: Vec<Formatter>,
+    encoders: Vec<Encoder>,
     pub endpoint: usize,
     /// The lines of the last parcel.
     pub lines: Lines,
@@ -53,14 +53,11 @@ pub struct Packer {
 
 impl Packer {
     pub fn new(destination: &Destination, connectors: &[Connector], hostname: &str) -> Self {
-        let formatters = destination.endpoints.iter().zip(connectors).map(|(endpoint, connector)| {
-            let mut format = endpoint.format.clone();
-            format.max_line_size =
-                [format.max_line_size, connector.longest_line()].into_iter().flatten().min();
-            Formatter::new(&format, hostname)
-        });
+        let endpoints = destination.endpoints.iter().zip(connectors);
+        let encoders =
+            endpoints.map(|(endpoint, connector)| Encoder::new(endpoint, connector.longest_line(), hostname));
         let (filter, share) = (Filter::new(&destination.filter), destination.share);
-        Self { filter, share, formatters: formatters.collect(), endpoint: 0, lines: Lines::default() }
+        Self { filter, share, encoders: encoders.collect(), endpoint: 0, lines: Lines::default() }
     }
 
     /// Packs from the start of `range`, up to `limit` messages that have lines.
@@ -91,7 +88,10 @@ impl Packer {
             parcel.received = messages.received;
             for message in messages {
                 if self.takes(&message) {
-                    if self.formatters[self.endpoint].format(&message, &mut self.lines).is_err() {
+                    if self.encoders[self.endpoint]
+                        .encode(&message, class, parcel.end, &mut self.lines)
+                        .is_err()
+                    {
                         return Ok(if parcel.end == range.start {
                             lost(parcel.end + 1, Reason::Undecodable)
                         } else {
@@ -118,12 +118,14 @@ impl Packer {
     pub fn pack_notice(&mut self, notice: &Message<'_>) {
         self.lines.clear();
         // Only envelopes can fail.
-        let _ = self.formatters[self.endpoint].format(notice, &mut self.lines);
+        let _ = self.encoders[self.endpoint].encode(notice, Class::Durable, Origin::NOTICE, &mut self.lines);
     }
 
     #[inline]
     fn takes(&self, message: &Message<'_>) -> bool {
         let is_ours = |Share { index, of }| filter::source_hash(message) % u64::from(of) == u64::from(index);
-        self.share.is_none_or(is_ours) && self.filter.keeps(message)
+        let is_a_collectors_notice =
+            || message.origin.is_some_and(|origin| origin.sequence == Origin::NOTICE);
+        self.share.is_none_or(is_ours) && (self.filter.keeps(message) || is_a_collectors_notice())
     }
 }

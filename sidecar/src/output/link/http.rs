@@ -1,4 +1,4 @@
-//! POST requests, one at a time so that order holds: Cloud Foundry's drains, and batches of JSON lines.
+//! POST requests, one at a time so that order holds: Cloud Foundry's drains, JSON lines, and JSON arrays for Solr.
 
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use reqwest::{
     redirect::Policy,
 };
 use secrecy::ExposeSecret;
+use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Cause, Failure, Link, Outcome};
@@ -18,7 +19,7 @@ use crate::{
     format::Lines,
     net::tls,
     settings::{Http, HttpBody},
-    wire::framing,
+    wire::{framing, text::cut},
 };
 
 /// The size at which the platform's syslog agent sends a batch.
@@ -32,7 +33,8 @@ const SEARCH_TIME: Duration = Duration::from_secs(5);
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-const LONGEST_EXPLANATION: usize = 300;
+const LONGEST_EXPLANATION: usize = 400;
+const LONGEST_ERROR_PAGE: usize = 16 * 1024;
 
 #[derive(Clone)]
 pub struct Client {
@@ -44,8 +46,11 @@ pub struct Client {
 impl Client {
     pub fn new(settings: &Http) -> Result<Self> {
         let url = Url::parse(settings.url.expose_secret())?;
-        let content_type =
-            if settings.body == HttpBody::JsonLines { "application/x-ndjson" } else { "text/plain" };
+        let content_type = match settings.body {
+            HttpBody::Line | HttpBody::Lines => "text/plain",
+            HttpBody::JsonLines => "application/x-ndjson",
+            HttpBody::JsonArray => "application/json",
+        };
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content_type))]);
         for (name, value) in &settings.headers {
             let mut value =
@@ -110,17 +115,22 @@ pub enum Reply {
     Refused { too_large: bool, why: String },
 }
 
-/// The start of the body. Reading it to its end also lets the connection be used again.
+/// The start of the body, or of the message in Solr's JSON. Reading it to its end also lets the connection be used again.
 async fn explanation(mut response: Response) -> String {
     let (mut start, mut read) = (Vec::new(), 0);
     while read < LARGEST_BODY
         && let Ok(Some(chunk)) = response.chunk().await
     {
-        start.extend(chunk.iter().take(LONGEST_EXPLANATION - start.len()));
+        start.extend(chunk.iter().take(LONGEST_ERROR_PAGE - start.len()));
         read += chunk.len();
     }
     let path = response.url()[url::Position::BeforePath..].to_owned();
-    let text = String::from_utf8_lossy(&start).split_whitespace().collect::<Vec<_>>().join(" ");
+    let json: Value = serde_json::from_slice(&start).unwrap_or_default();
+    let text = json["error"]["msg"].as_str().map_or(&*start, str::as_bytes);
+    let text = String::from_utf8_lossy(cut(text, LONGEST_EXPLANATION))
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ");
     // Error pages like to quote the request, and its query may hold a key.
     if path.len() > 1 && text.contains(response.url().path()) { String::new() } else { text }
 }
@@ -163,7 +173,7 @@ impl Requests {
         let start = self.start_of(self.next);
         let lines = match self.client.body {
             HttpBody::Line => 1,
-            HttpBody::Lines | HttpBody::JsonLines => {
+            HttpBody::Lines | HttpBody::JsonLines | HttpBody::JsonArray => {
                 if self.has_room() && Instant::now() >= self.searching_until {
                     sleep_until(self.due).await;
                 }
@@ -171,7 +181,10 @@ impl Requests {
             }
         };
         self.due = Instant::now() + REQUEST_SPACING;
-        let body = Bytes::copy_from_slice(&self.bytes[start..self.start_of(self.next + lines)]);
+        let body = match (self.client.body, &self.bytes[start..self.start_of(self.next + lines)]) {
+            (HttpBody::JsonArray, [items @ .., _comma]) => [b"[", items, b"]"].concat().into(),
+            (_, lines) => Bytes::copy_from_slice(lines),
+        };
         self.request = Some((lines, Box::pin(self.client.clone().post(body))));
     }
 
@@ -192,10 +205,13 @@ impl Link for Requests {
 
     fn submit(&mut self, lines: &Lines) {
         for line in lines.iter() {
-            if self.client.body == HttpBody::Line {
-                self.bytes.extend_from_slice(line);
-            } else {
-                framing::write_lf(&mut self.bytes, line);
+            match self.client.body {
+                HttpBody::Line => self.bytes.extend_from_slice(line),
+                HttpBody::Lines | HttpBody::JsonLines => framing::write_lf(&mut self.bytes, line),
+                HttpBody::JsonArray => {
+                    self.bytes.extend_from_slice(line);
+                    self.bytes.push(b',');
+                }
             }
             self.ends.push(self.bytes.len());
         }

@@ -1,5 +1,6 @@
 //! What a transport must do: connect, take lines, and say in order what became of them.
 
+mod amqp;
 mod duplex;
 pub mod http;
 pub mod relp;
@@ -102,6 +103,7 @@ pub enum Connector {
     Udp { address: Address, attempts: AtomicUsize },
     Relp(Dialer),
     Http(http::Client),
+    Amqp(std::sync::Arc<amqp::Client>),
     Stdout,
 }
 
@@ -116,6 +118,7 @@ impl Connector {
             }
             Transport::Relp { address, tls } => Self::Relp(Dialer::new(address, tls.as_ref())?),
             Transport::Http(settings) => Self::Http(http::Client::new(settings)?),
+            Transport::Amqp(settings) => Self::Amqp(amqp::Client::new(settings)?.into()),
             Transport::Stdout => Self::Stdout,
         })
     }
@@ -128,6 +131,7 @@ impl Connector {
             }
             Self::Relp(dialer) => Box::new(relp::Relp::open(dialer.dial().await?).await?),
             Self::Http(client) => Box::new(client.link()),
+            Self::Amqp(client) => Box::new(amqp::Publisher::open(client.clone()).await?),
             Self::Stdout => Box::new(stdout::Stdout::new()),
         })
     }

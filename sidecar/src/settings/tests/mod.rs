@@ -1,3 +1,4 @@
+mod brokers;
 mod docs;
 mod manifests;
 mod urls;

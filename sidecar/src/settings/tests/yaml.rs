@@ -113,9 +113,9 @@ fn the_short_lived_class_is_metrics_unless_it_says_otherwise() {
     let class = |text| config(&format!("{SMALLEST}queue: {text}")).map(|settings| settings.queue.short_lived);
     let on = class("{short_lived: true}").unwrap().unwrap();
     assert_eq!((on.size, on.expire_after), (128 << 20, Duration::from_secs(300)));
-    assert_eq!(on.select.event_types, Some(EventTypes::METRICS));
+    assert_eq!(on.select.as_ref().unwrap().event_types, Some(EventTypes::METRICS));
     assert_eq!(class("{short_lived: false}").unwrap(), None);
-    assert_eq!(class("{short_lived: {keep: {app: a}}}").unwrap().unwrap().select.event_types, None);
+    assert_eq!(class("{short_lived: {keep: {app: a}}}").unwrap().unwrap().select.unwrap().event_types, None);
     assert_says(class("{size: 8m, short_lived: {size: 8m}}"), &["leaves less than 1 MiB"]);
 }
 
