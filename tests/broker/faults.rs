@@ -152,6 +152,8 @@ pub fn a_restart_of_the_broker_loses_nothing(rabbit: &mut Rabbit) {
         (worker(&format!("{url}&group=present")), collector(&format!("{url}&group=absent")));
     send(&collector, 0..5000);
     present.wait_for(0..2000);
+    // RabbitMQ saves the name of a new quorum queue a moment later. Killed before that, it never recovers the queue.
+    rabbit.eval(0, "lists:foreach(fun dets:sync/1, dets:all())");
     rabbit.kill(0);
     send(&collector, 5000..10_000);
     present.wait_for_log("disconnected");

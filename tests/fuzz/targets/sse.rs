@@ -14,8 +14,10 @@ mod json;
 mod sse;
 
 const MAX_MESSAGE: usize = 1 << 20;
-type End = ();
-fn too_large() {}
+struct End;
+fn too_large() -> End {
+    End
+}
 
 fn read(input: &[u8], piece: usize) -> Vec<Option<Vec<u8>>> {
     let (mut events, mut transcoder, mut envelopes) =

@@ -11,11 +11,14 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 use lapin::{Channel, Connection, Consumer, message::Delivery};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::net::amqp::{explain, topology::Queue};
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+/// RabbitMQ takes a minute to say that a queue has no leader.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Feed<'a> {
     pub queue: Queue<'a>,
@@ -73,7 +76,9 @@ impl<'a> Feed<'a> {
             Default::default(),
             Default::default(),
         );
-        let consumer = consumer.await.map_err(explain)?;
+        let silent =
+            |_| anyhow!("the queue {} does not answer; check that it has a leader", self.queue.name());
+        let consumer = timeout(PATIENCE, consumer).await.map_err(silent)?.map_err(explain)?;
         self.is_open.store(true, Relaxed);
         Ok(consumer)
     }
