@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::{Intake, Reader};
+use crate::Encoding;
 use crate::error::seconds;
 use crate::transport::{End, Source};
 
@@ -19,6 +20,11 @@ const TICK: Duration = Duration::from_millis(500);
 const CLOSE_GRACE: Duration = Duration::from_secs(5);
 /// After this many bytes without a pause, timers and other connections get their turn.
 const TURN: usize = 1 << 20;
+/// The Traffic Controller writes each V1 envelope by itself. A stream that brings less than this, again within
+/// [`BUSY`], is left alone for [`GATHER`], so that its envelopes share their system calls and wake-ups.
+const SMALL_READ: usize = 16 << 10;
+const BUSY: Duration = Duration::from_millis(3);
+const GATHER: Duration = Duration::from_millis(1);
 /// Being unable to empty the socket for this long is being behind.
 const BEHIND: Duration = Duration::from_secs(2);
 /// A cut this soon after being behind is put down to it, as the news waits behind the backlog.
@@ -37,12 +43,16 @@ struct Pump {
     /// Since when the socket has never been empty.
     busy_since: Option<Instant>,
     heard: bool,
+    gathers: bool,
+    /// When the socket was last emptied.
+    emptied_at: Option<Instant>,
 }
 
 /// Closes politely on shutdown, or once the time in `close_at` has come.
 pub(super) async fn pump(reader: Rc<Reader>, source: Source, close_at: Rc<Cell<Option<Instant>>>) -> Ended {
     let idle_timeout = reader.plan.tuning.idle_timeout;
-    let mut pump = Pump { source, intake: Intake::new(reader.clone()), busy_since: None, heard: false };
+    let (intake, gathers) = (Intake::new(reader.clone()), reader.plan.encoding() == Encoding::V1);
+    let mut pump = Pump { source, intake, busy_since: None, heard: false, gathers, emptied_at: None };
     let mut ticks = interval(TICK.min(idle_timeout / 4).max(Duration::from_millis(1)));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut stopped = pin!(reader.stopped());
@@ -100,6 +110,11 @@ impl Pump {
             let Poll::Ready(bytes) = self.source.poll_read(cx, &mut self.intake)? else {
                 self.intake.flush();
                 self.busy_since = None;
+                let is_busy = read > 0 && self.emptied_at.replace(now).is_some_and(|last| now - last < BUSY);
+                if self.gathers && is_busy && read < SMALL_READ {
+                    // The thread itself sleeps: under a timer, each packet would still wake it.
+                    std::thread::sleep(GATHER);
+                }
                 return Poll::Pending;
             };
             self.heard = true;

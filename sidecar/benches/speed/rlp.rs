@@ -33,7 +33,7 @@ pub fn serve(port: u16, tls: &ServerConfig, envelopes: &[Envelope]) -> Result<Ar
             permits.acquire().await.ok()?.forget();
             Some((Ok::<_, Infallible>(Frame::data(round.clone())), (permits, round)))
         });
-        async { Ok::<_, Infallible>(Response::new(StreamBody::new(rounds))) }
+        async { Response::builder().header("content-type", "application/grpc").body(StreamBody::new(rounds)) }
     });
     spawn(move || -> Result<()> {
         let (socket, _) = listener.accept()?;

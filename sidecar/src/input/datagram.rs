@@ -32,14 +32,19 @@ use crate::{
 
 const PER_CALL: usize = 32;
 
+/// The queue's thread is woken when the socket is empty, or after this many datagrams.
+const PER_WAKE: usize = 4 * PER_CALL;
+
 /// How often a quiet socket is checked for a stop and for kernel drops.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
 /// Full batches (8 MiB) that wait in memory while the queue's thread is held up.
 const MOST_BATCHES: usize = 64;
 
-/// A kernel buffer this large takes a millisecond of any flood, so the thread may sleep that long between reads.
-const ROOMY_BUFFER: usize = 4 << 20;
+/// Between reads of a UDP socket the thread sleeps, so that datagrams share their wake-ups. It sleeps for no longer
+/// than a flood, at these bytes a microsecond, would take to fill the kernel's buffer.
+const FLOOD: usize = 4096;
+const LONGEST_NAP: Duration = Duration::from_millis(2);
 
 pub struct Receiver {
     socket: Socket,
@@ -112,7 +117,8 @@ impl Receiver {
     pub async fn run(self, context: Context) -> Result<()> {
         let hand_over = Arc::new(HandOver::default());
         let (shared, own_context) = (Arc::clone(&hand_over), context.clone());
-        let mut thread = tokio::task::spawn_blocking(move || self.receive(&shared, &own_context));
+        let nap = self.nap()?;
+        let mut thread = tokio::task::spawn_blocking(move || self.receive(nap, &shared, &own_context));
         loop {
             tokio::select! {
                 () = hand_over.filled.notified() => hand_over.queue(&context),
@@ -122,26 +128,35 @@ impl Receiver {
                     return ended.with_context(|| format!("cannot receive on {}", context.name));
                 }
             }
-            // What comes meanwhile makes one batch, and wakes nobody.
-            tokio::time::sleep(GATHER).await;
+            if nap < GATHER {
+                // What comes meanwhile makes one batch, and wakes nobody.
+                tokio::time::sleep(GATHER).await;
+            }
         }
     }
 
-    fn receive(mut self, hand_over: &HandOver, context: &Context) -> Result<()> {
+    /// A unix socket gets none: it holds few datagrams, and then blocks its senders.
+    fn nap(&self) -> Result<Duration> {
+        let room = if self.socket.local_addr()?.is_unix() { 0 } else { self.socket.recv_buffer_size()? };
+        Ok(Duration::from_micros((room / FLOOD) as u64).min(LONGEST_NAP))
+    }
+
+    fn receive(mut self, nap: Duration, hand_over: &HandOver, context: &Context) -> Result<()> {
         let (limit, is_udp) = (context.max_message_size, !self.socket.local_addr()?.is_unix());
-        let may_nap = is_udp && self.socket.recv_buffer_size()? >= ROOMY_BUFFER;
+
         // Untouched pages cost nothing. A few bytes over the limit hold a line end, or show the excess.
         let mut memory = vec![0; PER_CALL * (limit + 4)];
         let mut headers = MultiHeaders::<SockaddrStorage>::preallocate(PER_CALL, None);
         let (mut sender, mut label) = (None, String::new());
-        let mut kernel_drops = self.earlier_drops;
+        let (mut kernel_drops, mut unannounced) = (self.earlier_drops, 0);
         let (mut checked, mut stopping) = (Instant::now(), None::<Instant>);
         self.socket.set_nonblocking(false)?;
         self.socket.set_read_timeout(Some(CHECK_EVERY))?;
         loop {
             let mut buffers: Vec<_> =
                 memory.chunks_mut(limit + 4).map(|buffer| [IoSliceMut::new(buffer)]).collect();
-            let flags = if stopping.is_some() { MsgFlags::MSG_DONTWAIT } else { MsgFlags::MSG_WAITFORONE };
+            let may_wait = stopping.is_none() && unannounced == 0;
+            let flags = if may_wait { MsgFlags::MSG_WAITFORONE } else { MsgFlags::MSG_DONTWAIT };
             let mut received = 0;
             match recvmmsg(self.socket.as_raw_fd(), &mut headers, &mut buffers, flags, None) {
                 Ok(datagrams) => {
@@ -157,11 +172,15 @@ impl Receiver {
                         }
                         received += 1;
                     }
-                    drop(pending);
-                    hand_over.filled.notify_one();
                 }
                 Err(Errno::EAGAIN | Errno::EINTR) => {}
                 Err(error) => return Err(error.into()),
+            }
+            unannounced += received;
+            let is_emptied = received < PER_CALL && unannounced > 0;
+            if is_emptied || unannounced >= PER_WAKE {
+                unannounced = 0;
+                hand_over.filled.notify_one();
             }
             let is_done = stopping.is_some_and(|since| received == 0 || since.elapsed() > LINGER);
             if checked.elapsed() >= CHECK_EVERY / 2 || is_done {
@@ -186,8 +205,8 @@ impl Receiver {
                     }
                 }
             }
-            if may_nap && (1..PER_CALL).contains(&received) {
-                std::thread::sleep(GATHER / 2);
+            if is_emptied && !nap.is_zero() {
+                std::thread::sleep(nap);
             }
         }
     }
