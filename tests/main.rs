@@ -19,6 +19,7 @@ mod rsyslog;
 mod service;
 mod settings;
 mod soak;
+mod stored;
 mod support;
 mod syslog_ng;
 mod tls;
