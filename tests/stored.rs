@@ -1,6 +1,6 @@
 //! Data directories that released versions wrote. They are never regenerated: a new format gets a folder of its own.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, os::unix::fs::MetadataExt, path::Path, process::Command};
 
 use crate::support::*;
 
@@ -14,8 +14,9 @@ fn a_queue_and_offsets_from_0_1_0_open_whole() {
     Said::of(Command::new("cp").arg("-r").arg(stored).arg(dir.path())).success();
     let (offsets, log) =
         (dir.path().join("data/file-offsets.json"), dir.path().join("log/router/access.log"));
+    // The offsets name the log by its path and its inode.
     let moved = fs::read_to_string(&offsets).unwrap().replace("/srv", dir.path().to_str().unwrap());
-    fs::write(offsets, moved).unwrap();
+    fs::write(offsets, moved.replace(",852502]", &format!(",{}]", log.metadata().unwrap().ino()))).unwrap();
     fs::write(&log, fs::read_to_string(&log).unwrap() + "seq=17\n").unwrap();
     fs::write(dir.path().join("settings.yml"), "queue: {short_lived: {expire_after: 1s}}").unwrap();
 

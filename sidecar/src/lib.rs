@@ -1,25 +1,26 @@
-//! The library behind the `nozzle-sidecar` command. It is not a public API.
+//! The library behind the `nozzle-sidecar` command. It is not a public API: what is `pub` is there for the
+//! benchmark and the fuzz targets.
 //!
 //! Data flows one way: `input` → `batch` → `queue` → `filter` → `format` → `output`.
 
-pub mod admin;
-pub mod alerts;
-pub mod app;
+mod admin;
+mod alerts;
+mod app;
 pub mod batch;
-pub mod choice;
+mod choice;
 pub mod cli;
-pub mod decode;
+mod decode;
 pub mod filter;
 pub mod format;
-pub mod input;
-pub mod ledger;
-pub mod logging;
-pub mod meter;
-pub mod net;
-pub mod output;
+mod input;
+mod ledger;
+mod logging;
+mod meter;
+mod net;
+mod output;
 pub mod queue;
 pub mod settings;
-pub mod units;
+mod units;
 pub mod wire;
 
 /// Property tests run the same cases each time, and leave no files.

@@ -25,7 +25,7 @@ use crate::{
     alerts::Alerts,
     input::{Group, inherited},
     ledger::Ledger,
-    output::driver::{self, Stop},
+    output::driver::Stop,
     queue::Queue,
     settings::{Options, Settings},
 };
@@ -136,7 +136,7 @@ impl Plant {
                     log::info!("stopping");
                     notify(&[NotifyState::Stopping]);
                     self.stop_sources.cancel();
-                    halt_at = Some(Instant::now() + self.settings.drain_timeout.saturating_sub(driver::WIND_DOWN));
+                    halt_at = Some(Instant::now() + self.settings.delivery_time());
                     continue;
                 }
                 () = sleep_until(halt_at.unwrap_or_else(Instant::now)), if may_halt => {

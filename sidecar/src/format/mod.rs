@@ -26,7 +26,7 @@ use self::{clock::Clock, output::Output};
 pub use self::{
     lines::Lines,
     notice::notice,
-    settings::{Format, FormatSettings, Instance, StructuredData},
+    settings::{Format, FormatSettings, Instance},
 };
 use crate::{batch::Message, decode};
 

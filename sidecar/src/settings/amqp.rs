@@ -9,7 +9,7 @@ use super::{
     read::{Field, Link, Section, host},
     tls::{self, Role},
 };
-use crate::{output::driver::WIND_DOWN, wire::broker::SLOTS};
+use crate::wire::broker::SLOTS;
 
 const EXCHANGE: &str = "nozzle";
 /// RabbitMQ's first account, and its password. It may log in from the broker's own machine only.
@@ -43,9 +43,10 @@ pub fn subscription(link: &Link, options: &Section, secure: bool) -> Option<Subs
 
 /// Fills in what depends on other parts of the settings.
 pub fn complete(settings: &mut Settings) {
+    let delivery_time = settings.delivery_time();
     for source in &mut settings.sources {
         let SourceKind::Amqp(from) = &mut source.kind else { continue };
-        from.hand_over = settings.drain_timeout.saturating_sub(WIND_DOWN);
+        from.hand_over = delivery_time;
         if settings.queue.short_lived.is_none() {
             settings.queue.short_lived =
                 queue::short_lived_for_broker(settings.queue.size, settings.max_message_size as u64);

@@ -32,6 +32,16 @@ pub struct Settings {
     pub notes: Vec<String>,
 }
 
+/// How long a halted destination may take to hear the last outcomes and close its connection.
+pub const WIND_DOWN: Duration = Duration::from_secs(2);
+
+impl Settings {
+    /// The part of a stop in which messages are still sent.
+    pub fn delivery_time(&self) -> Duration {
+        self.drain_timeout.saturating_sub(WIND_DOWN)
+    }
+}
+
 /// Where alerts are posted.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Webhook {

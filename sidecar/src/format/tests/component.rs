@@ -68,7 +68,7 @@ fn adds_structured_data_and_keeps_it_secret() {
         let message = format!("<14>1 2026-03-04T05:06:07Z h a - - {own} text");
         assert_eq!(line(&settings, syslog(&message)), format!("{start}{kept} text"));
     }
-    let error = "[secret@41058 tag=cf]".parse::<StructuredData>().unwrap_err();
+    let error = "[secret@41058 tag=cf]".parse::<crate::format::settings::StructuredData>().unwrap_err();
     assert!(!format!("{settings:?}").contains("41058") && !format!("{error:#}").contains("secret"));
 }
 

@@ -27,15 +27,12 @@ use crate::{
 /// How often timeouts and new drops are looked at.
 const TICK: Duration = Duration::from_millis(250);
 
-/// How long a driver may take, once halted, to hear the last outcomes and close its connection.
-pub const WIND_DOWN: Duration = Duration::from_secs(2);
-
 /// The two ways to end a driver.
 #[derive(Debug, Clone, Default)]
 pub struct Stop {
     /// End when the backlog is delivered.
     pub drain: CancellationToken,
-    /// End within [`WIND_DOWN`], backlog or not.
+    /// End within [`WIND_DOWN`](crate::settings::WIND_DOWN), backlog or not.
     pub halt: CancellationToken,
 }
 

@@ -5,8 +5,11 @@ use std::time::Duration;
 use anyhow::anyhow;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{Driver, TICK, WIND_DOWN};
-use crate::output::link::{Cause, Failure, Link};
+use super::{Driver, TICK};
+use crate::{
+    output::link::{Cause, Failure, Link},
+    settings::WIND_DOWN,
+};
 
 /// A connection that has worked for this long ends an outage.
 const PROVEN_AFTER: Duration = Duration::from_millis(500);

@@ -114,6 +114,13 @@ impl Builder {
     fn take(&mut self, event: Event<'_>) -> Result<Option<Node>> {
         let (node, anchor, values_before) = match event {
             Event::Scalar { value, style, anchor_id, .. } => {
+                // A manifest's unknown keys are ignored, so a key that has swallowed one would go unnoticed.
+                let is_pasted =
+                    value.trim_start_matches('-').starts_with('\u{a0}') || value.contains(":\u{a0}");
+                ensure!(
+                    !matches!(style, ScalarStyle::Plain { .. }) || !is_pasted,
+                    "a no-break space is no space in YAML; type a plain one"
+                );
                 self.values += 1;
                 (Node { place: self.place(), value: self.scalar(&value, style) }, anchor_id, self.values - 1)
             }

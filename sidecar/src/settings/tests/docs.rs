@@ -4,7 +4,7 @@ use clap::Parser;
 
 use super::*;
 
-const PAGES: [&str; 3] = ["settings.md", "migrating.md", "formats.md"];
+const PAGES: [&str; 5] = ["settings.md", "migrating.md", "formats.md", "scaling.md", "../README.md"];
 
 fn samples(language: &str) -> Vec<String> {
     let pages = PAGES

@@ -139,6 +139,9 @@ fn refuses_a_file_that_cannot_be_read_or_is_past_a_limit() {
     );
     assert_says(config(&format!("{SMALLEST}---\n{SMALLEST}")), &["second YAML document"]);
     assert_says(config("a:\u{a0}b\nc: d\n"), &["line 1 has a no-break space"]);
+    for pasted in ["queue:\n  size:\u{a0}1m", "queue:\n\u{a0} size: 1m", "sources:\n  -\u{a0}stdin"] {
+        assert_says(config(pasted), &["config.yml:2: a no-break space"]);
+    }
     assert_says(config("sources: stdin\ndestinations: {url: 'tls://a', ca: }"), &["`ca` has no value"]);
     assert_says(config("properties: {}"), &["--manifest"]);
     assert_says(
