@@ -12,7 +12,9 @@ use hyper_util::client::proxy::matcher::Matcher;
 use tokio::io::{AsyncRead, AsyncWrite};
 use url::{Host, Url};
 
-pub(crate) use self::http::{Reply, read_reply, request};
+#[cfg(feature = "names")]
+pub(crate) use self::http::Reply;
+pub(crate) use self::http::{read_reply, request};
 pub(crate) use self::socket::HalfClose;
 use self::socket::Socket;
 use self::tls::Tls;

@@ -138,7 +138,7 @@ fn refuses_a_file_that_cannot_be_read_or_is_past_a_limit() {
         &["config.yml:4: hostname: is given twice"],
     );
     assert_says(config(&format!("{SMALLEST}---\n{SMALLEST}")), &["second YAML document"]);
-    assert_says(config("a:\u{a0}b\nc: d\n"), &["line 1 has a no-break space"]);
+    assert_says(config("a: [b]\u{a0}\nc: d\n"), &["line 1 has a no-break space"]);
     for pasted in ["queue:\n  size:\u{a0}1m", "queue:\n\u{a0} size: 1m", "sources:\n  -\u{a0}stdin"] {
         assert_says(config(pasted), &["config.yml:2: a no-break space"]);
     }
