@@ -98,7 +98,11 @@ fn size(bytes: &[u8]) -> usize {
 
 /// LFs at the end of a piece go to the next one, since a receiver takes a final LF for the end of the line.
 fn split_piece(text: &[u8], room: usize) -> (&[u8], &[u8]) {
-    let end = fitting(text, room);
+    let mut end = fitting(text, room);
+    // In RFC 5424, text that starts with a BOM must be UTF-8.
+    if text.starts_with("\u{feff}".as_bytes()) {
+        end = str::from_utf8(&text[..end]).map_or_else(|error| error.valid_up_to(), str::len);
+    }
     let before_breaks = text[..end].iter().rposition(|byte| *byte != b'\n').filter(|_| end < text.len());
     text.split_at(before_breaks.map_or(end, |last| last + 1))
 }

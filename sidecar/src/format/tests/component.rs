@@ -158,3 +158,12 @@ fn structured_data_that_fills_the_line_travels_as_text() {
         assert_eq!(texts.collect::<String>(), rest);
     }
 }
+
+#[test]
+fn a_piece_that_happens_to_start_with_a_bom_is_utf8() {
+    let limited = FormatSettings { max_line_size: Some(480), ..settings("rfc5424") };
+    let (header, first) = (&b"<14>1 - h a - - - "[..], [b'a'; 458]);
+    let message = [header, &first, b"\xef\xbb\xbfb\xffc"].concat();
+    let pieces = [&first[..], b"\xef\xbb\xbfb", b"\xffc"].map(|text| [header, text].concat());
+    assert_eq!(lines_in(TimeZone::UTC, &limited, syslog(&message)), pieces);
+}

@@ -91,7 +91,7 @@ impl Worker {
     async fn connect(&self) -> Result<Session> {
         let Subscription { broker, group, .. } = &self.settings;
         let session = self.cluster.connect(&format!("worker of {group}")).await?;
-        topology::declare_group(&session.connection, broker, group).await?;
+        topology::declare_group(&session.connection, broker, group, &0.into()).await?;
         Ok(session)
     }
 

@@ -1,6 +1,9 @@
 //! One topic exchange, and for each group a queue for each class and partition.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicU16, Ordering::Relaxed},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use lapin::{
@@ -33,21 +36,35 @@ pub async fn open_channel(connection: &Connection, settings: &Broker) -> Result<
 
 /// Declares all of a group's queues, so that the partitions of an absent worker wait for it. The last durable
 /// partition comes last: once that takes a message, the group is whole.
-pub async fn declare_group(connection: &Connection, settings: &Broker, group: &str) -> Result<()> {
+///
+/// `done` counts the durable partitions. With many, an attempt runs out of time, and the next goes on from there.
+pub async fn declare_group(
+    connection: &Connection,
+    settings: &Broker,
+    group: &str,
+    done: &AtomicU16,
+) -> Result<()> {
     let (channel, unreplicated) =
         (open_channel(connection, settings).await?, (settings.clone(), group.to_owned()));
     // Collectors can do without these, so they are left to come in their own time, or to end with the connection.
     let declaring = tokio::spawn(async move {
-        declare_class(&channel, &unreplicated.0, &unreplicated.1, Class::ShortLived).await
+        declare_class(&channel, &unreplicated.0, &unreplicated.1, Class::ShortLived, &0.into()).await
     });
     let _ = timeout(UNREPLICATED_PATIENCE, declaring).await;
     let channel = connection.create_channel().await.map_err(explain)?;
-    declare_class(&channel, settings, group, Class::Durable).await
+    declare_class(&channel, settings, group, Class::Durable, done).await
 }
 
-async fn declare_class(channel: &Channel, settings: &Broker, group: &str, class: Class) -> Result<()> {
-    for partition in 0..settings.partitions.unwrap_or(1) {
+async fn declare_class(
+    channel: &Channel,
+    settings: &Broker,
+    group: &str,
+    class: Class,
+    done: &AtomicU16,
+) -> Result<()> {
+    for partition in done.load(Relaxed)..settings.partitions.unwrap_or(1) {
         Queue { settings, group, class, partition }.declare(channel).await?;
+        done.store(partition + 1, Relaxed);
     }
     Ok(())
 }

@@ -47,7 +47,8 @@ const PERSISTENT: u8 = 2;
 /// What outlives a connection.
 pub struct Client {
     cluster: Cluster,
-    groups: Vec<String>,
+    /// Each with the partitions that are declared for the connection being opened.
+    groups: Vec<(String, AtomicU16)>,
     partitions: u16,
     /// Milliseconds.
     time_to_live: String,
@@ -60,7 +61,7 @@ impl Client {
         let partitions = settings.broker.partitions.unwrap_or(1);
         Ok(Self {
             cluster: Cluster::new(&settings.broker)?,
-            groups: settings.groups.clone(),
+            groups: settings.groups.iter().map(|group| (group.clone(), 0.into())).collect(),
             partitions,
             time_to_live: settings.time_to_live.as_millis().min(u32::MAX.into()).to_string(),
             doubtful: Class::ALL.map(|_| (partitions - 1).into()),
@@ -142,9 +143,10 @@ impl Publisher {
     pub async fn open(client: Arc<Client>) -> Result<Self> {
         let (session, settings) = (client.cluster.connect("collector").await?, &client.cluster.settings);
         let mut events = session.connection.events_listener().boxed();
-        for group in &client.groups {
-            topology::declare_group(&session.connection, settings, group).await?;
+        for (group, done) in &client.groups {
+            topology::declare_group(&session.connection, settings, group, done).await?;
         }
+        client.groups.iter().for_each(|(_, done)| done.store(0, Relaxed));
         let channel = topology::open_channel(&session.connection, settings).await?;
         channel.confirm_select(Default::default()).await.map_err(explain)?;
         let tried = async {
