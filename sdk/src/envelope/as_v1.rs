@@ -34,12 +34,9 @@ pub(super) fn payload_fields(event_type: Option<EventType>) -> &'static [&'stati
 }
 
 /// Whether V1 has a field for this tag of V2.
-#[inline(always)]
+#[inline]
 pub(super) fn is_field(key: Text<'_>, payload_fields: &[&str]) -> bool {
-    // Not chained, so that the constants compile to comparisons of words.
-    let is_among =
-        |fields: &[&str]| fields.iter().any(|field| key.first() == field.as_bytes().first() && key == *field);
-    key == TYPE_TAG || is_among(&ENVELOPE_FIELDS) || is_among(payload_fields)
+    key == TYPE_TAG || ENVELOPE_FIELDS.iter().chain(payload_fields).any(|field| key == *field)
 }
 
 impl Envelope<'_> {

@@ -27,7 +27,7 @@ impl Stops {
     pub fn copy(&self, out: &mut Vec<u8>, mut bytes: &[u8], escape: impl Fn(&mut Vec<u8>, &[u8]) -> usize) {
         loop {
             let (plain, rest) = self.split(bytes);
-            append(out, plain);
+            out.extend_from_slice(plain);
             if rest.is_empty() {
                 return;
             }
@@ -79,25 +79,6 @@ impl Stops {
         }
         (stops.to_bitmask() | 1 << 16).trailing_zeros() as usize
     }
-}
-
-/// Most names and values are short, and two moves of a fixed size cost less than a call to `memcpy`.
-#[inline(always)]
-fn append(out: &mut Vec<u8>, bytes: &[u8]) {
-    match bytes.len() {
-        8..16 => append_ends::<8>(out, bytes),
-        4..8 => append_ends::<4>(out, bytes),
-        _ => out.extend_from_slice(bytes),
-    }
-}
-
-/// The first and the last `N` bytes must cover them all.
-#[inline(always)]
-fn append_ends<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
-    let last = bytes.len() - N;
-    out.extend_from_slice(&bytes[..N]);
-    out.truncate(out.len() - N + last);
-    out.extend_from_slice(&bytes[last..]);
 }
 
 #[cfg(test)]
