@@ -137,7 +137,7 @@ fn until(reader: &mut impl BufRead, end: u8) -> io::Result<String> {
     let mut bytes = Vec::new();
     reader.read_until(end, &mut bytes)?;
     bytes.pop_if(|last| *last == end).ok_or(io::ErrorKind::UnexpectedEof)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy_owned(bytes))
 }
 
 fn relp_frame(reader: &mut impl BufRead) -> io::Result<(String, String)> {
@@ -148,7 +148,7 @@ fn relp_frame(reader: &mut impl BufRead) -> io::Result<(String, String)> {
     let mut data = vec![0; until(reader, b' ')?.parse::<usize>().unwrap() + 1];
     reader.read_exact(&mut data)?;
     assert_eq!(data.pop(), Some(b'\n'));
-    Ok((txnr, String::from_utf8_lossy(&data).into_owned()))
+    Ok((txnr, String::from_utf8_lossy_owned(data)))
 }
 
 impl Receiver for Aggregator {

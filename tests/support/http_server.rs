@@ -60,7 +60,7 @@ fn read(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
     let headers: BTreeMap<_, _> = head.filter_map(header).collect();
     let mut body = vec![0; headers.get("content-length").map_or(Ok(0), |length| length.parse()).ok()?];
     reader.read_exact(&mut body).ok()?;
-    Some(Request { target, headers, body: String::from_utf8_lossy(&body).into_owned() })
+    Some(Request { target, headers, body: String::from_utf8_lossy_owned(body) })
 }
 
 impl Receiver for HttpServer {

@@ -10,7 +10,7 @@ use super::{Encoding, Envelope, Gauge, Kind, Log, LogStream, Payload, Text, Time
 
 /// The strings of V2's shape that are not in the envelope's bytes, such as a UUID or a number as text.
 /// They are written on first use, as protobuf fields, and fit inline unless they are unusually long.
-pub(super) type Derived = SmallVec<[u8; 160]>;
+pub(super) type Derived = SmallVec<u8, 160>;
 
 const SOURCE_ID: u64 = 1;
 const INSTANCE_ID: u64 = 2;
@@ -158,7 +158,7 @@ impl Envelope<'_> {
                 put_uuid(&mut out, REQUEST_ID, http.request_id.unwrap_or_default());
                 put_integer(&mut out, CODE, http.status_code);
                 put_integer(&mut out, CONTENT_LENGTH, http.content_length);
-                let addresses: SmallVec<[Text<'_>; 8]> = http.forwarded.iter().collect();
+                let addresses: SmallVec<Text<'_>, 8> = http.forwarded.iter().collect();
                 put_joined(&mut out, FORWARDED, &addresses, b'\n');
                 if let Some(app_id) = http.application_id.filter(|id| !id.is_nil()) {
                     put_uuid(&mut out, SOURCE_ID, app_id);

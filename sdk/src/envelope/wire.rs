@@ -188,9 +188,9 @@ impl Put for Vec<u8> {
     }
 }
 
-impl<const N: usize> Put for smallvec::SmallVec<[u8; N]> {
+impl<const N: usize> Put for smallvec::SmallVec<u8, N> {
     #[inline]
     fn put_raw(&mut self, bytes: &[u8]) {
-        self.extend_from_slice(bytes);
+        self.extend_from_slice_copy(bytes);
     }
 }

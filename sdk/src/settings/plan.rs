@@ -66,11 +66,11 @@ impl Plan {
     }
 
     pub fn needs_token(&self) -> bool {
-        #[cfg(feature = "rlp")]
-        if matches!(self.transport, Transport::Rlp(_)) {
-            return false;
+        match self.transport {
+            #[cfg(feature = "rlp")]
+            Transport::Rlp(_) => false,
+            _ => true,
         }
-        true
     }
 
     fn from_url(text: &str, builder: &Builder) -> Result<Self, Error> {

@@ -1,6 +1,5 @@
 //! What is particular to each stream.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -165,8 +164,7 @@ pub async fn rlp_nozzle(
         async move {
             assert_eq!(request.uri().path(), "/loggregator.v2.Egress/BatchedReceiver");
             let _ = called.send(request.collect().await?.to_bytes());
-            let frames =
-                stream::iter(pieces).map(Frame::data).map(Ok::<_, Infallible>).chain(stream::pending());
+            let frames = stream::iter(pieces).map(Frame::data).map(Ok::<_, !>).chain(stream::pending());
             let response = hyper::Response::builder().header("content-type", content_type);
             hyper::Result::Ok(response.body(StreamBody::new(frames)).unwrap())
         }

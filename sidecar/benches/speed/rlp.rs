@@ -1,7 +1,6 @@
 //! A Reverse Log Proxy that answers one gRPC call with the same round of envelopes, as often as it is told to.
 
 use std::{
-    convert::Infallible,
     net::{Ipv4Addr, TcpListener},
     sync::Arc,
     thread::spawn,
@@ -31,7 +30,7 @@ pub fn serve(port: u16, tls: &ServerConfig, envelopes: &[Envelope]) -> Result<Ar
     let answer = service_fn(move |_| {
         let rounds = stream::unfold(shared.clone(), |(permits, round)| async {
             permits.acquire().await.ok()?.forget();
-            Some((Ok::<_, Infallible>(Frame::data(round.clone())), (permits, round)))
+            Some((Ok::<_, !>(Frame::data(round.clone())), (permits, round)))
         });
         async { Response::builder().header("content-type", "application/grpc").body(StreamBody::new(rounds)) }
     });

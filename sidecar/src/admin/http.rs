@@ -1,6 +1,6 @@
 //! `/metrics`, `/healthz` and `/livez`. Nothing here changes anything.
 
-use std::{convert::Infallible, net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result};
 use hyper::{
@@ -38,7 +38,7 @@ pub async fn serve(listener: TcpListener, board: Board) {
     accept_all(|context| listener.poll_accept(context), LONGEST_CONNECTION, connection).await;
 }
 
-async fn answer(request: Request<Incoming>, board: Board) -> Result<Response<String>, Infallible> {
+async fn answer(request: Request<Incoming>, board: Board) -> Result<Response<String>, !> {
     let verdict = |problems: &[String]| match problems {
         [] => (StatusCode::OK, "ok\n".into()),
         _ => (StatusCode::SERVICE_UNAVAILABLE, problems.join("\n") + "\n"),

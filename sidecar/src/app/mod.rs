@@ -106,7 +106,7 @@ impl Sidecar {
         notify(&[NotifyState::Ready]);
         let result = tokio::select! {
             result = plant.run(&stop, orders, &admin) => result,
-            never = monitor.run() => match never {},
+            never = monitor.run() => never,
         };
         plant.queue.close();
         let ledger = plant.queue.ledger();

@@ -1,6 +1,6 @@
 //! Reads the counts on the data's own thread and posts them on the board, so that its silence means that thread is stuck.
 
-use std::{collections::HashMap, convert::Infallible, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{collections::HashMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use nozzle_sdk::AlertKind;
 use sd_notify::NotifyState;
@@ -88,7 +88,7 @@ impl Monitor {
         monitor
     }
 
-    pub async fn run(&mut self) -> Infallible {
+    pub async fn run(&mut self) -> ! {
         let (mut ticks, has_watchdog) =
             (interval(queue_watch::EVERY), sd_notify::watchdog_enabled().is_some());
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

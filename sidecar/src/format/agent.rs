@@ -21,7 +21,7 @@ use crate::{
 const MAX_HOST_PART: usize = 63;
 
 /// Each tag comes with the start of its key as a number, which settles most comparisons.
-type Tags<'a> = SmallVec<[(u64, Text<'a>, Text<'a>); 32]>;
+type Tags<'a> = SmallVec<(u64, Text<'a>, Text<'a>), 32>;
 
 pub struct Agent {
     drain_hostname: Vec<u8>,

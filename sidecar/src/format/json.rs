@@ -148,7 +148,7 @@ fn write_payload(out: &mut Vec<u8>, payload: &Payload) -> Layout {
 /// `{"id":{"name":"value"}}`. RFC 5424 lets a name repeat; its values then form an array.
 fn write_structured_data(out: &mut Vec<u8>, data: &[u8]) {
     // An element's id is also entered without a name, so that one with no parameters shows.
-    let mut params = SmallVec::<[(&[u8], &[u8], &[u8]); 32]>::new();
+    let mut params = SmallVec::<(&[u8], &[u8], &[u8]), 32>::new();
     let mut element = &data[..0];
     structured_data::read(data, |part| match part {
         Part::Open(id) => {

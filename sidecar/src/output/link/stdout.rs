@@ -33,7 +33,7 @@ impl Link for Stdout {
         for line in lines.iter() {
             if self.is_terminal {
                 out.extend(
-                    text::printable(&String::from_utf8_lossy(line.trim_ascii_end())).bytes().chain([b'\n']),
+                    text::printable(&String::from_utf8_lossy(line.trim_ascii_end())).bytes().chain(*b"\n"),
                 );
             } else {
                 framing::write_lf(&mut out, line);

@@ -46,7 +46,9 @@ pub fn read<'a>(block: &Block<'a>, takes_over: bool, manifest: &mut Manifest<'a>
 
     let blackbox = block.child("blackbox");
     let local_tcp = block.switch("use_tcp_for_file_forwarding_local_transport", false);
-    let files = Some(files(block, &blackbox)).filter(|_| block.switch("forward_files", true));
+    // Their properties are read even when they are not forwarded.
+    let files = files(block, &blackbox);
+    let files = block.switch("forward_files", true).then_some(files);
     if takes_over {
         manifest.sources.extend(local_tcp.then(|| SourceKind::Tcp { address: loopback(), tls: None }));
         manifest.sources.extend(files.map(SourceKind::Files));
