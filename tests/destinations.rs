@@ -110,15 +110,15 @@ fn a_flood_of_short_lived_messages_expires_and_pushes_no_log_out() {
         with_settings(&format!("queue: {{size: 16MiB, {class}}}\ndestinations: [{}]\n", aggregator.url()));
     send_unix(&sidecar.path("in"), (0..500).chain(1000..201_000).chain(500..1000));
     wait_until("the flood to expire", || {
-        sidecar.segments().iter().filter(|p| p.to_string_lossy().contains("short")).count() <= 1
+        let dropped = &sidecar.status()["destinations"][0]["dropped"];
+        ["evicted", "expired"].iter().filter_map(|reason| dropped[reason].as_u64()).sum::<u64>() == 200_000
     });
-    let newest = sidecar.segments().pop().unwrap();
-    wait_until("its last segment too", || {
-        fs::metadata(&newest).unwrap().modified().unwrap().elapsed().unwrap().as_secs() >= 1
+    wait_until("its files to be deleted", || {
+        sidecar.segments().iter().filter(|path| path.to_string_lossy().contains("short")).count() <= 1
     });
     aggregator.start();
-    let totals = &sidecar.stop()[0];
     aggregator.expect(0..1000);
+    let totals = &sidecar.stop()[0];
     assert!(totals["dropped.expired"] > 0);
     assert_eq!((totals["dropped"], aggregator.told_dropped()), (200_000, 200_000));
 }

@@ -55,7 +55,7 @@ fn killing_the_leader_loses_no_durable_message() {
     }
 
     collector.wait_for_log("use the replicated ones");
-    rabbit.restart(leader);
+    rabbit.start_node(leader);
     collector.wait_for_log("use the unreplicated queues");
     send_unix(&socket, 200..300);
     seen.wait_for(200..300);

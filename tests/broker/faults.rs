@@ -157,7 +157,7 @@ pub fn a_restart_of_the_broker_loses_nothing(rabbit: &mut Rabbit) {
     rabbit.kill(0);
     send(&collector, 5000..10_000);
     present.wait_for_log("disconnected");
-    rabbit.restart(0);
+    rabbit.start_node(0);
     for worker in [&present, &worker(&format!("{url}&group=absent"))] {
         worker.wait_for(0..10_000);
         assert_in_order_by_source(&worker.numbers());

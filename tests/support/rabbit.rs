@@ -49,10 +49,7 @@ impl Rabbit {
         let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
         let mut epmd = server("bin/epmd");
         let epmd = epmd.args(["-address", "127.0.0.1", "-port", &port.to_string()]).spawn().unwrap();
-        let members =
-            (0..nodes).map(|n| format!("cluster_formation.classic_config.nodes.{n} = node{n}@localhost\n"));
-        let (members, cookie) =
-            (members.collect::<String>(), format!("cookie{}", RandomState::new().hash_one(())));
+        let cookie = format!("cookie{}", RandomState::new().hash_one(()));
         let nodes = (0..nodes).map(|_| Node { port: free_port(), cluster_port: free_port(), child: None });
         let mut rabbit = Self { nodes: nodes.collect(), port_mapper: (epmd, port), cookie, dir };
         wait_until("epmd to start", || {
@@ -63,7 +60,10 @@ impl Rabbit {
                 .status
                 .success()
         });
+        // One at a time: Erlang VMs that start together race to create the cookie file, and one may die of it.
+        let mut members = String::new();
         for node in 0..rabbit.nodes.len() {
+            members += &format!("cluster_formation.classic_config.nodes.{node} = node{node}@localhost\n");
             let config = format!(
                 "listeners.tcp.1 = 127.0.0.1:{}\n\
                  default_user = ops\n\
@@ -76,9 +76,8 @@ impl Rabbit {
                 Self::PASSWORD
             );
             fs::write(rabbit.path(node, "conf"), config).unwrap();
-            rabbit.spawn(node);
+            rabbit.start_node(node);
         }
-        (0..rabbit.nodes.len()).for_each(|node| rabbit.wait_for_start(node));
         let size = rabbit.nodes.len().to_string();
         wait_until("the cluster to form", || rabbit.eval(0, "length(rabbit_nodes:list_running())") == size);
         rabbit
@@ -108,7 +107,7 @@ impl Rabbit {
         }
     }
 
-    pub fn restart(&mut self, node: usize) {
+    pub fn start_node(&mut self, node: usize) {
         self.spawn(node);
         self.wait_for_start(node);
     }
@@ -154,6 +153,12 @@ impl Rabbit {
         String::from_utf8_lossy(&fs::read(self.path(node, "log")).unwrap_or_default()).into()
     }
 
+    fn end_of_log(&self, node: usize) -> String {
+        let log = self.log(node);
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(20)..].join("\n")
+    }
+
     fn spawn(&mut self, node: usize) {
         let log = File::create(self.path(node, "log")).unwrap();
         let flags = "+sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}";
@@ -184,7 +189,8 @@ impl Rabbit {
 
     fn wait_for_start(&mut self, node: usize) {
         wait_until("RabbitMQ to start", || {
-            assert!(self.nodes[node].child.as_mut().unwrap().try_wait().unwrap().is_none(), "RabbitMQ ended");
+            let ended = self.nodes[node].child.as_mut().unwrap().try_wait().unwrap();
+            assert!(ended.is_none(), "node {node} ended, {ended:?}:\n{}", self.end_of_log(node));
             self.log(node).contains("Server startup complete")
         });
     }
@@ -195,9 +201,7 @@ impl Drop for Rabbit {
         for node in 0..self.nodes.len() {
             self.kill(node);
             if std::thread::panicking() {
-                let log = self.log(node);
-                let last: Vec<_> = log.lines().skip(log.lines().count().saturating_sub(6)).collect();
-                eprintln!("the end of node {node}'s log:\n{}", last.join("\n"));
+                eprintln!("the end of node {node}'s log:\n{}", self.end_of_log(node));
             }
         }
         let _ = self.port_mapper.0.kill();
