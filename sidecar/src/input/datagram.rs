@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, Shutdown},
     os::fd::AsRawFd,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -15,16 +15,15 @@ use nix::{
     sys::socket::{MsgFlags, MultiHeaders, SockaddrStorage, recvmmsg, setsockopt, sockopt::RcvBufForce},
 };
 use socket2::{Socket, Type};
-use tokio::sync::Notify;
 
 use super::{
-    Context, inherited, listener,
+    Context,
+    hand_over::{HandOver, PATIENCE},
+    inherited, listener,
     stream::{GATHER, LINGER},
     unix_socket::{self, SocketFile},
 };
 use crate::{
-    batch::{Batch, Kind},
-    ledger::Reason,
     net::kernel,
     settings::Address,
     wire::{framing::trim_datagram, partial::Frame},
@@ -38,9 +37,6 @@ const PER_WAKE: usize = 4 * PER_CALL;
 /// How often a quiet socket is checked for a stop and for kernel drops.
 const CHECK_EVERY: Duration = Duration::from_millis(200);
 
-/// Full batches (8 MiB) that wait in memory while the queue's thread is held up.
-const MOST_BATCHES: usize = 64;
-
 /// Between reads of a UDP socket the thread sleeps, so that datagrams share their wake-ups. It sleeps for no longer
 /// than a flood, at these bytes a microsecond, would take to fill the kernel's buffer.
 const FLOOD: usize = 4096;
@@ -51,51 +47,6 @@ pub struct Receiver {
     file: Option<SocketFile>,
     /// The kernel's count when the socket became ours. An inherited one has a past.
     earlier_drops: u32,
-}
-
-/// What the thread has received and the queue has yet to take.
-#[derive(Default)]
-struct Pending {
-    batches: Vec<Batch>,
-    /// Emptied batches, whose memory is used again.
-    spare: Option<Batch>,
-    overflowed: u64,
-    kernel_drops: u64,
-}
-
-#[derive(Default)]
-struct HandOver {
-    pending: Mutex<Pending>,
-    filled: Notify,
-}
-
-impl HandOver {
-    fn pending(&self) -> MutexGuard<'_, Pending> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn queue(&self, context: &Context) {
-        let Pending { mut batches, overflowed, kernel_drops, .. } = std::mem::take(&mut *self.pending());
-        batches.iter_mut().for_each(|batch| context.intake.send_or_drop(batch));
-        self.pending().spare = batches.pop();
-        context.intake.count_dropped(overflowed, Reason::QueueFull);
-        context.intake.count_dropped(kernel_drops, Reason::KernelBuffer);
-    }
-}
-
-impl Pending {
-    fn push(&mut self, label: &str, frame: Frame<'_>) {
-        if self.batches.last().is_none_or(Batch::is_full) {
-            if self.batches.len() == MOST_BATCHES {
-                self.overflowed += 1;
-                return;
-            }
-            self.batches.push(self.spare.take().unwrap_or_default());
-        }
-        if let Some(batch) = self.batches.last_mut() {
-            batch.push_frame(Kind::Syslog, label.as_bytes(), frame);
-        }
-    }
 }
 
 impl Receiver {
@@ -121,9 +72,9 @@ impl Receiver {
         let mut thread = tokio::task::spawn_blocking(move || self.receive(nap, &shared, &own_context));
         loop {
             tokio::select! {
-                () = hand_over.filled.notified() => hand_over.queue(&context),
+                () = hand_over.filled.notified() => hand_over.queue(&context.intake),
                 ended = &mut thread => {
-                    hand_over.queue(&context);
+                    hand_over.queue(&context.intake);
                     let ended = ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
                     return ended.with_context(|| format!("cannot receive on {}", context.name));
                 }
@@ -160,7 +111,7 @@ impl Receiver {
             let mut received = 0;
             match recvmmsg(self.socket.as_raw_fd(), &mut headers, &mut buffers, flags, None) {
                 Ok(datagrams) => {
-                    let mut pending = hand_over.pending();
+                    let mut pending = hand_over.room(PATIENCE);
                     for datagram in datagrams {
                         let from = datagram.address.filter(|_| is_udp).and_then(|address| ip(&address));
                         if std::mem::replace(&mut sender, from) != from {
@@ -191,8 +142,7 @@ impl Receiver {
                     if is_udp { kernel::dropped(&self.socket) } else { 0 },
                 );
                 if kernel_drops != before {
-                    hand_over.pending().kernel_drops += u64::from(kernel_drops.wrapping_sub(before));
-                    hand_over.filled.notify_one();
+                    hand_over.count_kernel_drops(kernel_drops.wrapping_sub(before).into());
                 }
                 if is_done {
                     return Ok(());

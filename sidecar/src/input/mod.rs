@@ -4,6 +4,7 @@ mod amqp;
 mod datagram;
 mod files;
 pub mod firehose;
+mod hand_over;
 pub mod inherited;
 mod listener;
 mod reading;
