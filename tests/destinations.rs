@@ -1,6 +1,6 @@
 //! Fan-out, fallbacks, balanced groups and rate limits.
 
-use std::{collections::BTreeSet, fs, net::TcpListener, time::Instant};
+use std::{collections::BTreeSet, fs, io::Write, net::TcpListener, time::Instant};
 
 use crate::support::*;
 
@@ -106,9 +106,11 @@ fn a_flood_of_short_lived_messages_expires_and_pushes_no_log_out() {
     let aggregator = Aggregator::tcp();
     aggregator.stop();
     let class = "short_lived: {keep: {pattern: 'seq=[0-9]{4,}$'}, expire_after: 1s}";
-    let mut sidecar =
-        with_settings(&format!("queue: {{size: 16MiB, {class}}}\ndestinations: [{}]\n", aggregator.url()));
-    send_unix(&sidecar.path("in"), (0..500).chain(1000..201_000).chain(500..1000));
+    let (port, to) = (free_port(), aggregator.url());
+    let mut sidecar = with_settings(&format!(
+        "queue: {{size: 16MiB, {class}}}\nsources: tcp://127.0.0.1:{port}\ndestinations: {to}\n"
+    ));
+    connect(port).write_all([0..500, 1000..201_000, 500..1000].map(lines).concat().as_bytes()).unwrap();
     wait_until("the flood to expire", || {
         let dropped = &sidecar.status()["destinations"][0]["dropped"];
         ["evicted", "expired"].iter().filter_map(|reason| dropped[reason].as_u64()).sum::<u64>() == 200_000

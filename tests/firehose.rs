@@ -75,7 +75,7 @@ fn a_firehose_that_is_down_or_refuses_never_stops_component_syslog() {
     let args = format!("{from} --from unix://{{dir}}/in --to {}", aggregator.url());
     let mut sidecar =
         Sidecar::start_in(tempfile::tempdir().unwrap(), &args, &[("FIREHOSE_TOKEN", &platform.token())]);
-    sidecar.wait_for_log("disconnected");
+    sidecar.wait_for_log(&format!("disconnected: {}", platform.firehose_url("a")));
     send_unix(&sidecar.path("in"), 0..10);
     aggregator.expect(0..10);
     platform.set_available(true);

@@ -14,7 +14,7 @@ use super::{Receiver, free_port, wait_until};
 pub struct Rsyslog {
     pub port: u16,
     child: Child,
-    /// Listens once every input does.
+    /// Listens once every input does: modules start in the order of loading, and its module is the last.
     ready_port: u16,
     dir: TempDir,
 }
@@ -33,13 +33,13 @@ impl Rsyslog {
         let (dir, port, ready_port) = (tempfile::tempdir().unwrap(), free_port(), free_port());
         let config = format!(
             r#"global(processInternalMessages="on" net.enableDNS="off" workDirectory="{{dir}}" maxMessageSize="300k")
-            module(load="imtcp") module(load="imudp") module(load="imrelp" tls.tlslib="openssl") module(load="imptcp")
+            module(load="imtcp") module(load="imudp") module(load="imrelp" tls.tlslib="openssl")
             main_queue(queue.type="Direct")
             template(name="raw" type="string" string="%rawmsg%\n")
             ruleset(name="store") {{ action(type="omfile" file="{{dir}}/received" template="raw") }}
             action(type="omfile" file="{{dir}}/own.log")
             {rules}
-            input(type="imptcp" address="127.0.0.1" port="{ready_port}")
+            module(load="imptcp") input(type="imptcp" address="127.0.0.1" port="{ready_port}")
             "#
         );
         let config =
