@@ -4,7 +4,7 @@ use std::{io, net::SocketAddr};
 
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
-    net::TcpListener,
+    net::{TcpListener, TcpSocket},
     sync::watch,
     task::JoinHandle,
 };
@@ -23,16 +23,18 @@ pub struct Aggregator {
     pub address: SocketAddr,
     pub seen: watch::Sender<Seen>,
     server: JoinHandle<io::Result<()>>,
+    /// Bound but not listening, so that the kernel gives the port to nobody else during the outage.
+    _reservation: TcpSocket,
 }
 
 impl Aggregator {
     pub async fn start() -> io::Result<Self> {
-        let (listener, seen) = (TcpListener::bind("127.0.0.1:0").await?, watch::Sender::default());
-        Ok(Self {
-            address: listener.local_addr()?,
-            server: tokio::spawn(serve(listener, seen.clone())),
-            seen,
-        })
+        let reservation = TcpSocket::new_v4()?;
+        reservation.set_reuseaddr(true)?;
+        reservation.bind(([127, 0, 0, 1], 0).into())?;
+        let (address, seen) = (reservation.local_addr()?, watch::Sender::default());
+        let server = tokio::spawn(serve(TcpListener::bind(address).await?, seen.clone()));
+        Ok(Self { address, seen, server, _reservation: reservation })
     }
 
     pub fn kill(&self) {

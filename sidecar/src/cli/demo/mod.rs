@@ -25,7 +25,9 @@ use crate::{
 };
 
 const APP: &str = "0a1b2c3d-4e5f-4a6b-8c7d-9e0f1a2b3c4d";
-const TIME_LIMIT: Duration = Duration::from_secs(18);
+
+/// Ends a demo that hangs. It is far more than a busy machine needs.
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// Firehose events in each wave of the outage.
 const WAVE: u64 = 5_000;
