@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Receiver, connect, free_port, wait_until};
+use super::{Receiver, free_port};
 
 /// What a scripted aggregator does with a line.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +37,7 @@ struct State {
     connections: Mutex<Vec<TcpStream>>,
     accepted: AtomicUsize,
     stalled: AtomicBool,
-    listening: AtomicBool,
+    listening: Mutex<Option<(TcpListener, thread::JoinHandle<()>)>>,
 }
 
 impl Aggregator {
@@ -62,9 +62,9 @@ impl Aggregator {
     pub fn start(&self) {
         let (listener, state) =
             (TcpListener::bind(("127.0.0.1", self.port)).unwrap(), Arc::clone(&self.state));
-        state.listening.store(true, SeqCst);
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| state.listening.load(SeqCst)) {
+        let kept = listener.try_clone().unwrap();
+        let acceptor = thread::spawn(move || {
+            for stream in listener.incoming().map_while(Result::ok) {
                 state.accepted.fetch_add(1, SeqCst);
                 state.connections.lock().unwrap().push(stream.try_clone().unwrap());
                 let state = Arc::clone(&state);
@@ -76,13 +76,15 @@ impl Aggregator {
                 });
             }
         });
+        *self.state.listening.lock().unwrap() = Some((kept, acceptor));
     }
 
     /// Closes the port, and then its connections.
     pub fn stop(&self) {
-        if self.state.listening.swap(false, SeqCst) {
-            drop(connect(self.port));
-            wait_until("the port to close", || TcpListener::bind(("127.0.0.1", self.port)).is_ok());
+        if let Some((listener, acceptor)) = self.state.listening.lock().unwrap().take() {
+            // Unlike a close, this also ends the copy in a child that another test has forked and not yet started.
+            socket2::SockRef::from(&listener).shutdown(Shutdown::Both).unwrap();
+            acceptor.join().unwrap();
         }
         self.close_connections();
     }

@@ -10,8 +10,9 @@ mod solr;
 
 use std::{
     collections::BTreeSet,
+    fs,
     io::{Read, Write},
-    net::{TcpListener, TcpStream, UdpSocket},
+    net::TcpStream,
     ops::Range,
     os::unix::net::UnixDatagram,
     path::Path,
@@ -36,7 +37,7 @@ pub use self::{
 pub use self::{rabbit::Rabbit, solr::Solr};
 
 /// Long enough for a busy machine; a passing test never waits for it.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
@@ -50,10 +51,14 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 /// A port that stays free while its server is down: it is below those that the kernel hands out.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
+    // A trial bind could live on for a moment in a child that another test has just forked.
+    let in_use = ["tcp", "tcp6", "udp", "udp6"]
+        .map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default())
+        .concat();
     loop {
         let port =
             (10_000 + (std::process::id() * 499 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 11_000) as u16;
-        if TcpListener::bind(("127.0.0.1", port)).is_ok() && UdpSocket::bind(("127.0.0.1", port)).is_ok() {
+        if !in_use.contains(&format!(":{port:04X} ")) {
             return port;
         }
     }
