@@ -72,7 +72,9 @@ fn a_refused_message_is_set_aside_and_the_others_arrive_once() {
     send_unix(&sidecar.path("in"), 0..1000);
     wait_until("the loss lines", || aggregator.told_dropped() == 21);
     assert_eq!(sidecar.stop()[0]["dropped.set_aside"], 21);
-    assert_eq!(aggregator.numbers(), (0..1000).filter(|&n| !is_bad(n)).collect::<Vec<_>>());
+    // The search for a refused message may send another ahead of its turn.
+    assert!(aggregator.distinct().into_iter().eq((0..1000).filter(|&n| !is_bad(n))));
+    assert_eq!(aggregator.numbers().len(), 979);
     let kept = fs::read_to_string(sidecar.path("data/set-aside.jsonl")).unwrap();
     assert!(kept.lines().count() == 21 && kept.contains("500 not that one"));
     sidecar.wait_for_log("set_aside");
