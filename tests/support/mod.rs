@@ -84,6 +84,11 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     }
 }
 
+fn last_lines(log: &str, count: usize) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    lines[lines.len().saturating_sub(count)..].join("\n")
+}
+
 /// A valid RFC 5424 message that ends in its number.
 pub fn message(number: u64) -> String {
     format!(

@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{free_port, wait_until};
+use super::{free_port, last_lines, wait_until};
 
 /// A program from the place where `.ci/install-brokers` puts RabbitMQ and Solr.
 pub fn installed(path: &str) -> PathBuf {
@@ -153,12 +153,6 @@ impl Rabbit {
         String::from_utf8_lossy(&fs::read(self.path(node, "log")).unwrap_or_default()).into()
     }
 
-    fn end_of_log(&self, node: usize) -> String {
-        let log = self.log(node);
-        let lines: Vec<_> = log.lines().collect();
-        lines[lines.len().saturating_sub(20)..].join("\n")
-    }
-
     fn spawn(&mut self, node: usize) {
         let log = File::create(self.path(node, "log")).unwrap();
         let flags = "+sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false -kernel inet_dist_use_interface {127,0,0,1}";
@@ -190,7 +184,7 @@ impl Rabbit {
     fn wait_for_start(&mut self, node: usize) {
         wait_until("RabbitMQ to start", || {
             let ended = self.nodes[node].child.as_mut().unwrap().try_wait().unwrap();
-            assert!(ended.is_none(), "node {node} ended, {ended:?}:\n{}", self.end_of_log(node));
+            assert!(ended.is_none(), "node {node} ended, {ended:?}:\n{}", last_lines(&self.log(node), 20));
             self.log(node).contains("Server startup complete")
         });
     }
@@ -201,7 +195,7 @@ impl Drop for Rabbit {
         for node in 0..self.nodes.len() {
             self.kill(node);
             if std::thread::panicking() {
-                eprintln!("the end of node {node}'s log:\n{}", self.end_of_log(node));
+                eprintln!("the end of node {node}'s log:\n{}", last_lines(&self.log(node), 20));
             }
         }
         let _ = self.port_mapper.0.kill();

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    free_port,
+    free_port, last_lines,
     rabbit::{installed, server},
     wait_until,
 };
@@ -95,8 +95,7 @@ impl Drop for Solr {
         let _ = self.child.wait();
         if std::thread::panicking() {
             let log = fs::read_to_string(self.dir.path().join("output")).unwrap_or_default();
-            let last: Vec<_> = log.lines().skip(log.lines().count().saturating_sub(6)).collect();
-            eprintln!("the end of Solr's log:\n{}", last.join("\n"));
+            eprintln!("the end of Solr's log:\n{}", last_lines(&log, 6));
         }
     }
 }
